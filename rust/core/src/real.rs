@@ -1,6 +1,6 @@
 //! The two precisions that kernels run in.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast};
 use ndarray::{ArrayView2, ArrayViewMut2, NdFloat};
 use pulp::{Simd, WithSimd};
 use serde::{Deserialize, Serialize};
@@ -71,16 +71,19 @@ pub trait Real: Term + NdFloat {
     fn of(value: f64) -> Self;
 
     fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
+    fn minus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn times<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     /// `max(peak, |a|)`.
     fn peak<S: Simd>(simd: S, peak: Self::Vector<S>, a: Self::Vector<S>) -> Self::Vector<S>;
     /// The sum of the lanes.
     fn total<S: Simd>(simd: S, a: Self::Vector<S>) -> Self;
+    /// The largest lane.
+    fn largest<S: Simd>(simd: S, a: Self::Vector<S>) -> Self;
 }
 
 macro_rules! real {
     ($real:ty, $precision:ident, $vector:ident, $splat:ident, $add:ident, $mul:ident, $fma:ident,
-     $max:ident, $sub:ident, $sum:ident) => {
+     $max:ident, $sub:ident, $sum:ident, $largest:ident) => {
         impl Term for $real {
             type Vector<S: Simd> = S::$vector;
 
@@ -113,17 +116,26 @@ macro_rules! real {
                 simd.$add(a, b)
             }
             #[inline(always)]
+            fn minus<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
+                simd.$sub(a, b)
+            }
+            #[inline(always)]
             fn times<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
                 simd.$mul(a, b)
             }
             #[inline(always)]
             fn peak<S: Simd>(simd: S, peak: S::$vector, a: S::$vector) -> S::$vector {
                 // pulp does not inline its `abs` for AVX-512.
-                simd.$max(peak, simd.$max(a, simd.$sub(simd.$splat(0.0), a)))
+                let all_but_sign = simd.not_u32s(cast(simd.$splat(-0.0)));
+                simd.$max(peak, cast(simd.and_u32s(cast(a), all_but_sign)))
             }
             #[inline(always)]
             fn total<S: Simd>(simd: S, a: S::$vector) -> Self {
                 simd.$sum(a)
+            }
+            #[inline(always)]
+            fn largest<S: Simd>(simd: S, a: S::$vector) -> Self {
+                simd.$largest(a)
             }
         }
     };
@@ -139,7 +151,8 @@ real!(
     mul_add_e_f32s,
     max_f32s,
     sub_f32s,
-    reduce_sum_f32s
+    reduce_sum_f32s,
+    reduce_max_f32s
 );
 real!(
     f64,
@@ -151,7 +164,8 @@ real!(
     mul_add_e_f64s,
     max_f64s,
     sub_f64s,
-    reduce_sum_f64s
+    reduce_sum_f64s,
+    reduce_max_f64s
 );
 
 /// The power of two that brings `magnitude` to between 1 and 2, or 1 for zero.

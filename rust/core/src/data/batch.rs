@@ -208,7 +208,6 @@ impl<'a> Batch<'a> {
     }
 
     /// Whether `f32` holds every cell exactly.
-    #[cfg(target_arch = "x86_64")]
     pub(crate) fn fits_single(&self) -> bool {
         matches!(&self.matrix, Matrix::Dense(dense) if dense.fits_single())
     }

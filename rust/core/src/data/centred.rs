@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{Affine, Batch, Direct, Implicit, Reader, Scaling};
+use super::{Affine, Batch, Direct, Implicit, Reader, RoughGram, Scaling};
 use crate::linalg::mirror_upper;
 use crate::{Precision, Result, with_real};
 
@@ -104,5 +104,10 @@ impl<'a> Centred<'a> {
         };
         mirror_upper(gram.view_mut());
         Ok(gram)
+    }
+
+    /// `AᵀA` from rounded cells.
+    pub fn rough_gram(&self, seed: u64, precision: Precision) -> Result<RoughGram> {
+        with_reader!(self, precision, reader => reader.rough_gram(seed))
     }
 }

@@ -128,7 +128,6 @@ impl<'a> Dense<'a> {
     }
 
     /// Whether `f32` holds every cell exactly.
-    #[cfg(target_arch = "x86_64")]
     pub(super) fn fits_single(&self) -> bool {
         self.blocks().iter().all(|(_, block)| block.kind.size() < 4 || block.kind == Kind::F32)
     }

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::margins::{Margins, Operand, Sums};
 use super::{Batch, Scaling, Slab};
-use crate::linalg::{Ahead, Tile, Update, copy, multiply, multiply_thin, suits_dots};
+use crate::linalg::{Ahead, Tile, Update, copy, lanes, multiply, multiply_thin, suits_dots};
 use crate::{Real, Result, pool};
 
 /// The most rows in a slab.
@@ -49,11 +49,33 @@ impl<'a, T: Real> Direct<'a, T> {
     /// Rows that meet the vectors together: enough for long runs, and to repay a pass over the sums.
     fn step(&self) -> usize {
         let fitting = (8 << 10) / (self.cells.ncols() * size_of::<T>()) * 8;
-        if self.by_columns() { 12 * T::LINE } else { fitting.clamp(32, TALLEST) }
+        if self.by_columns() { 12 * T::LINE } else { fitting.clamp(48, TALLEST) }
     }
 
     fn cost(&self, vectors: usize) -> f64 {
         (self.cells.len() * size_of::<T>()) as f64 * (vectors as f64 / 4.0 + pool::FLOPS_PER_BYTE)
+    }
+
+    /// Contiguous columns are taken a few at a time, so that each run is read from end to end.
+    fn multiply(
+        &self,
+        slab: ArrayView2<T>,
+        vectors: ArrayView2<T>,
+        mut out: ArrayViewMut2<T>,
+        ahead: &mut Ahead,
+    ) {
+        let width = slab.ncols();
+        for columns in pool::pieces(0..width, if self.by_columns() { 24 } else { width }) {
+            let update = if columns.start == 0 { Update::Assign } else { Update::Add(1.0) };
+            let cells = slab.slice_axis(Axis(1), columns.clone().into());
+            multiply(
+                cells,
+                vectors.slice_axis(Axis(0), columns.into()),
+                out.view_mut(),
+                update,
+                ahead,
+            );
+        }
     }
 
     /// Visits `share` slab by slab, with the scores of each. The next slab is fetched during so
@@ -71,6 +93,7 @@ impl<'a, T: Real> Direct<'a, T> {
         let columns = (!self.by_columns() && suits_dots((width, count)))
             .then(|| columns.as_standard_layout());
         let mut turned = Slab::<T>::new(step, count, true);
+        let padded = count.next_multiple_of(lanes::<T>());
         for (index, rows) in pool::pieces(share.clone(), step).enumerate() {
             if index % 64 == 63 {
                 pool::checkpoint()?;
@@ -80,29 +103,17 @@ impl<'a, T: Real> Direct<'a, T> {
             let next = self.cells.slice(s![rows.end..self.cells.nrows().min(rows.end + step), ..]);
             // Fetching ends early, so that its last lines arrive in time.
             let ahead = &mut Ahead::over(next, products * slab.len() * count * 7 / 8);
-            let (vectors, stride) = (operand.scaled.padded(), scores.stride());
-            if self.by_columns() {
+            let vectors = operand.scaled.padded();
+            if let Some(columns) = &columns {
+                let out = scores.corner_mut(rows.len(), count);
+                multiply_thin(slab, columns.t(), out, Update::Assign, ahead);
+            } else if self.by_columns() && 3 * count <= 2 * padded {
+                // Vectors of scores would be largely empty, so they run along the rows instead.
                 turned.rows = rows.len();
-                // A few columns at a time, so that each run is read from end to end.
-                for columns in pool::pieces(0..width, 128) {
-                    let update = if columns.start == 0 { Update::Assign } else { Update::Add(1.0) };
-                    let cells = slab.slice_axis(Axis(1), columns.clone().into());
-                    let vectors = vectors.slice_axis(Axis(0), columns.into());
-                    multiply(cells, vectors, turned.view_mut(), update, ahead);
-                }
+                self.multiply(slab, vectors, turned.view_mut(), ahead);
                 copy(turned.view(), scores.corner_mut(rows.len(), count));
-            } else if let Some(columns) = &columns {
-                multiply_thin(
-                    slab,
-                    columns.t(),
-                    scores.corner_mut(rows.len(), count),
-                    Update::Assign,
-                    ahead,
-                );
             } else {
-                let out =
-                    scores.corner_mut(rows.len(), stride.min(count.next_multiple_of(T::LINE)));
-                multiply(slab, vectors, out, Update::Assign, ahead);
+                self.multiply(slab, vectors, scores.corner_mut(rows.len(), padded), ahead);
             }
             self.margins.score(self.in_margin(&rows), operand, &mut scores);
             visit(rows, &mut scores, ahead);
@@ -143,24 +154,21 @@ impl<'a, T: Real> Direct<'a, T> {
     /// `Aᵀ·A·vectors`, in one sweep.
     pub fn normal_product(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
         let (operand, (width, count)) = (self.margins.operand(vectors), vectors.dim());
+        let padded = count.next_multiple_of(lanes::<T>());
         let part = |share: Range<usize>| {
-            let mut sum = Slab::<T>::new(width, count, !self.by_columns());
+            let mut sum = Tile::<T>::new(width, padded);
             let mut offsets = vec![0.0; operand.scaled.stride()];
             self.sweep(share, &operand, (count, 2), |rows, scores, ahead| {
                 self.margins.weigh(self.in_margin(&rows), scores, &mut offsets);
                 let slab = self.cells.slice(s![rows.clone(), ..]);
                 multiply(slab.t(), scores.top(rows.len()), sum.view_mut(), Update::Add(1.0), ahead);
             })?;
-            Ok(Sums { stored: sum.tile, offsets })
+            Ok(Sums { stored: sum, offsets })
         };
         let rows = self.cells.nrows();
-        let mut sums = pool::parallel(self.cost(2 * count), || {
+        let sums = pool::parallel(self.cost(2 * count), || {
             pool::reduce_shares(rows, pool::share(rows, self.step(), 512), part, Sums::plus)
         })?;
-        if !self.by_columns() {
-            let turned = std::mem::replace(&mut sums.stored, Tile::new(width, count));
-            copy(turned.corner(count, width).t(), sums.stored.view_mut());
-        }
         let mut product = Array2::zeros((width, count));
         self.margins.finish(sums, product.view_mut());
         Ok(product)

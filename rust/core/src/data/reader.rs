@@ -6,8 +6,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::{Affine, Batch, Slab};
 use crate::linalg::{
-    Ahead, Filled, SHORT, Strip, Tile, Update, accumulate_scatter, copy, multiply, scatter_share,
-    strip_ranges, to_standard, vectorised,
+    Ahead, Filled, SHORT, Strip, Tile, Update, accumulate_scatter, copy, lanes, multiply,
+    scatter_share, strip_ranges, to_standard, vectorised,
 };
 use crate::{Real, Result, pool};
 
@@ -35,14 +35,14 @@ impl<'a, T: Real> Reader<'a, T> {
     }
 
     /// Whether slabs have contiguous columns: as the source has, unless one axis is short.
-    fn by_columns(&self) -> bool {
+    pub(super) fn by_columns(&self) -> bool {
         match self.shape() {
             (rows, columns) if rows.min(columns) < SHORT => columns < rows,
             _ => self.batch.by_columns() != self.transposed,
         }
     }
 
-    fn read(&self, rows: Range<usize>, columns: Range<usize>, out: ArrayViewMut2<T>) {
+    pub(super) fn read(&self, rows: Range<usize>, columns: Range<usize>, out: ArrayViewMut2<T>) {
         let (rows, columns) = self.oriented(rows, columns);
         let mut out = if self.transposed { out.reversed_axes() } else { out };
         self.batch.read(
@@ -56,7 +56,12 @@ impl<'a, T: Real> Reader<'a, T> {
         }
     }
 
-    fn ahead(&self, rows: Range<usize>, columns: Range<usize>, work: usize) -> Ahead<'_> {
+    pub(super) fn ahead(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        work: usize,
+    ) -> Ahead<'_> {
         let (rows, columns) = self.oriented(rows, columns);
         self.batch.ahead(rows, columns, work)
     }
@@ -70,7 +75,7 @@ impl<'a, T: Real> Reader<'a, T> {
                 * 3
                 * T::LINE
         } else {
-            (fitting(24 << 10) / 8).clamp(2, 32) * 8
+            (fitting(24 << 10) / 24).clamp(1, 10) * 24
         };
         height.min(fitting(32 << 20)).min(rows).max(1)
     }
@@ -81,7 +86,7 @@ impl<'a, T: Real> Reader<'a, T> {
     }
 
     /// Operations in a sweep that multiplies by so many vectors.
-    fn cost(&self, vectors: usize) -> f64 {
+    pub(super) fn cost(&self, vectors: usize) -> f64 {
         let (rows, columns) = self.shape();
         rows as f64
             * (columns + T::LINE) as f64
@@ -159,9 +164,9 @@ impl<'a, T: Real> Reader<'a, T> {
     /// `Aᵀ·A·vectors`, in one sweep.
     pub fn normal_product(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
         let (operand, (columns, count)) = (Tile::<T>::of(vectors), vectors.dim());
+        let padded = if self.by_columns() { count } else { count.next_multiple_of(lanes::<T>()) };
         let part = |rows: Range<usize>| {
-            let (mut scores, mut sum) =
-                (self.scores(count), Slab::<T>::new(columns, count, !self.by_columns()));
+            let (mut scores, mut sum) = (self.scores(padded), Tile::<T>::new(columns, padded));
             self.sweep(rows, 2 * count, |_, slab, ahead| {
                 scores.assign_product(slab, operand.padded(), ahead);
                 multiply(slab.view().t(), scores.view(), sum.view_mut(), Update::Add(1.0), ahead);
@@ -169,15 +174,15 @@ impl<'a, T: Real> Reader<'a, T> {
             })?;
             Ok(sum)
         };
-        let add = |mut sum: Slab<T>, part: Slab<T>| {
-            sum.tile.add(&part.tile);
+        let add = |mut sum: Tile<T>, part: Tile<T>| {
+            sum.add(&part);
             sum
         };
         let share = pool::share(self.shape().0, self.slab_rows(), 512);
         let sum = pool::parallel(self.cost(2 * count), || {
             pool::reduce_shares(self.shape().0, share, part, add)
         })?;
-        Ok(to_standard(sum.view()))
+        Ok(to_standard(sum.corner(columns, count)))
     }
 
     /// The upper triangle of `BᵀB`, where `B` is `A` times the square `rotation`, or `A` itself.
@@ -213,6 +218,8 @@ struct Columns<'a, T> {
 }
 
 impl<T: Real> Strip<T> for Columns<'_, T> {
+    const WORK: usize = 0;
+
     fn fill(&mut self, rows: Range<usize>, tile: &mut Tile<T>, _: &mut Ahead) -> Result<Filled> {
         let mut out = tile.corner_mut(rows.len(), self.columns.len());
         match self.operand {

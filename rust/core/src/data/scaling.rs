@@ -88,6 +88,11 @@ impl<T: Real> Affine<T> {
         factors.zip(factor).for_each(|(rounded, factor)| *rounded = T::of(*factor));
     }
 
+    /// The origins and the low parts, padded to whole cache lines.
+    pub fn centre(&self) -> [&[T]; 2] {
+        [self.parts.row(0), self.parts.row(1)]
+    }
+
     pub fn whole(&self) -> AffinePart<'_, T> {
         let row = |row| &self.parts.row(row)[..self.width];
         AffinePart { origin: row(0), low: row(1), factor: row(2) }

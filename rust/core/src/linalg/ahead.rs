@@ -86,7 +86,7 @@ impl<'a> Ahead<'a> {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch accepts any address, and every x86-64 processor has the instruction.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
         }
     }
 }

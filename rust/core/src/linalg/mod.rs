@@ -3,12 +3,12 @@
 //! A set of vectors is a matrix with one vector in each column.
 
 mod ahead;
+mod deviations;
 mod eigen;
 mod factor;
 mod lines;
 mod multiply;
 mod orthonormal;
-#[cfg(target_arch = "x86_64")]
 mod packed;
 mod products;
 mod scatter;
@@ -17,16 +17,16 @@ mod tile;
 mod transpose;
 
 pub use ahead::Ahead;
+pub use deviations::{Cells, ColumnSums, DEVIATING};
 pub use eigen::{Eigenpairs, MAX_ORDER, eigenpairs, eigenvalues, leading_eigenpairs};
 pub use factor::{cholesky, graded_svd, gram_root, qr, solve_lower, svd};
 pub use lines::{gather, scatter_add};
-pub use multiply::{Update, multiply};
+pub use multiply::{RUN_BYTES, Update, multiply};
 pub use orthonormal::{complete, orthonormalise, random_vectors, remove_span};
-#[cfg(target_arch = "x86_64")]
 pub use packed::{Packed, Pair, Quad};
 pub use products::{inner, product, product_into};
 pub use scatter::{
-    FILLING, Filled, Strip, accumulate_scatter, mirror_upper, scatter_share, strip_ranges,
+    Filled, Strip, accumulate_scatter, mirror_upper, rescale, scatter_share, strip_ranges,
 };
 pub use thin::{SHORT, multiply_thin, suits_dots};
 pub use tile::Tile;
@@ -38,6 +38,24 @@ pub use transpose::{copy, to_standard};
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(work)
+}
+
+/// The values in the widest vector that the processor has.
+pub fn lanes<T>() -> usize {
+    struct Bytes;
+    impl pulp::WithSimd for Bytes {
+        type Output = usize;
+        fn with_simd<S: pulp::Simd>(self, _: S) -> usize {
+            size_of::<S::f64s>()
+        }
+    }
+    pulp::Arch::new().dispatch(Bytes) / size_of::<T>()
+}
+
+/// The vector at the start of `values`.
+#[inline(always)]
+fn load<T: bytemuck::Pod, V: bytemuck::Pod>(values: &[T]) -> V {
+    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[..size_of::<V>() / size_of::<T>()]))
 }
 
 /// Defines a function whose body runs with `$simd` bound to the best instruction set, of type `S`.

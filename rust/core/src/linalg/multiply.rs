@@ -5,6 +5,7 @@
 
 use std::any::TypeId;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::{Zeroable, cast};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
@@ -15,7 +16,7 @@ use crate::{Real, Term};
 
 /// Bytes of terms that are summed in the operands' precision before they join the result. More
 /// would let the rounding of equal terms pile up.
-const RUN_BYTES: usize = 1024;
+pub const RUN_BYTES: usize = 1024;
 /// Rows of `a` that stay in the second-level cache together.
 const BAND: usize = 192;
 /// Terms between two rounds of prefetching.
@@ -102,7 +103,8 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
                     let vectors = match (columns - column).div_ceil(lanes) {
                         4.. if rows == 1 => 4,
                         4 => 2,
-                        // With 16 registers, three vectors would push a sum out to memory.
+                        3 => 3,
+                        // With 16 registers, three vectors leave room for few rows.
                         left => left.min(if S::REGISTER_COUNT >= 32 { 3 } else { 2 }),
                     };
                     let width = (vectors * lanes).min(columns - column);
@@ -203,17 +205,16 @@ impl<T: Term, C: Real> Block<T, C> {
             let rows = match (rows, vectors) {
                 (8.., 3) if roomy => self.sum::<S, 8, 3>(simd, &mut sums, ahead),
                 (8.., 2) if roomy => self.sum::<S, 8, 2>(simd, &mut sums, ahead),
-                (6 | 9.., 2) if !roomy && T::CELLS == 1 => {
-                    self.sum::<S, 6, 2>(simd, &mut sums, ahead)
-                }
+                (6 | 9.., 2) if !roomy => self.sum::<S, 6, 2>(simd, &mut sums, ahead),
+                (3.., 3) if !roomy => self.sum::<S, 3, 3>(simd, &mut sums, ahead),
                 (8.., 1) => self.sum::<S, 8, 1>(simd, &mut sums, ahead),
                 (4.., 3) if roomy => self.sum::<S, 4, 3>(simd, &mut sums, ahead),
                 (4.., 2) => self.sum::<S, 4, 2>(simd, &mut sums, ahead),
                 (4.., 1) => self.sum::<S, 4, 1>(simd, &mut sums, ahead),
-                (2.., 3) if roomy => self.sum::<S, 2, 3>(simd, &mut sums, ahead),
+                (2.., 3) => self.sum::<S, 2, 3>(simd, &mut sums, ahead),
                 (2.., 2) => self.sum::<S, 2, 2>(simd, &mut sums, ahead),
                 (_, 4) => self.sum::<S, 1, 4>(simd, &mut sums, ahead),
-                (_, 3) if roomy => self.sum::<S, 1, 3>(simd, &mut sums, ahead),
+                (_, 3) => self.sum::<S, 1, 3>(simd, &mut sums, ahead),
                 (_, 2) => self.sum::<S, 1, 2>(simd, &mut sums, ahead),
                 _ => self.sum::<S, 1, 1>(simd, &mut sums, ahead),
             };
@@ -235,6 +236,15 @@ impl<T: Term, C: Real> Block<T, C> {
         let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
         let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; ROWS];
         let [one, two, three, four] = self.rows_of_a;
+        if TypeId::of::<T>() != TypeId::of::<C>() {
+            // The result is far larger than the operands, and so is seldom in the cache.
+            for row in 0..ROWS {
+                let start = self.c.wrapping_offset(row as isize * self.c_stride);
+                for line in 0..=VECTORS * lanes / C::LINE {
+                    Ahead::fetch(start.wrapping_add(line * C::LINE).cast());
+                }
+            }
+        }
         let mut a = [self.a.start, self.a.start.wrapping_offset(four)];
         let (mut b, mut left) = (self.b.start, self.depth);
         while left > 0 {
@@ -304,25 +314,27 @@ impl<T: Term, C: Real> Block<T, C> {
                     ),
                 )
             };
-            let whole = self.width / lanes * lanes;
-            let mut first = 0;
-            while first < whole {
-                join(&mut out[first..first + lanes], &sums[first..first + lanes], self.factor);
-                first += lanes;
+            let ((fours, sums), (out_fours, out)) = (sums.as_chunks::<4>(), out.as_chunks_mut());
+            for at in 0..fours.len() {
+                // Keeps the compiler from vectorising across these few chunks.
+                compiler_fence(Ordering::SeqCst);
+                join(&mut out_fours[at], fours[at], self.factor);
             }
-            for last in (whole..self.width).take(lanes - 1) {
-                join(&mut out[last..=last], &sums[last..=last], self.factor);
+            for at in 0..sums.len() {
+                join(std::array::from_mut(&mut out[at]), [sums[at]], self.factor);
             }
         }
     }
 }
 
 #[inline(always)]
-fn join<T: Term, C: Real>(out: &mut [C], sums: &[T], factor: Option<C>) {
-    match factor {
-        Some(factor) => (0..out.len()).for_each(|at| out[at] += factor * C::of(sums[at].widen())),
-        None => (0..out.len()).for_each(|at| out[at] = C::of(sums[at].widen())),
+fn join<T: Term, C: Real, const N: usize>(out: &mut [C; N], sums: [T; N], factor: Option<C>) {
+    let mut joined = [C::zero(); N];
+    (0..N).for_each(|at| joined[at] = C::of(sums[at].widen()));
+    if let Some(factor) = factor {
+        (0..N).for_each(|at| joined[at] = out[at] + factor * joined[at]);
     }
+    *out = joined;
 }
 
 #[cfg(test)]

@@ -1,11 +1,8 @@
 //! Small integers, packed so that one 32-bit lane multiplies and adds several at once, exactly.
 
-use std::any::Any;
-use std::arch::x86_64::_mm512_dpbusd_epi32;
 use std::ops::RangeInclusive;
 
 use bytemuck::{Pod, Zeroable, cast};
-use pulp::x86::{V3, V4};
 use pulp::{Simd, WithSimd};
 
 use crate::real::Term;
@@ -39,7 +36,7 @@ impl Packed for Pair {
     const LEFT_BIAS: f64 = 0.0;
 
     fn is_available() -> bool {
-        V3::is_available()
+        instructions::has_pairs()
     }
 }
 
@@ -49,7 +46,7 @@ impl Packed for Quad {
     const LEFT_BIAS: f64 = 128.0;
 
     fn is_available() -> bool {
-        V4::is_available() && is_x86_feature_detected!("avx512vnni")
+        instructions::has_quads()
     }
 }
 
@@ -69,13 +66,11 @@ impl Term for Pair {
 
     #[inline(always)]
     fn fused<S: Simd>(simd: S, a: S::i32s, b: S::i32s, c: S::i32s) -> S::i32s {
-        let token: &dyn Any = &simd;
-        if let Some(V4 { avx512f, avx512bw, .. }) = token.downcast_ref() {
-            cast(avx512f._mm512_add_epi32(avx512bw._mm512_madd_epi16(cast(a), cast(b)), cast(c)))
-        } else {
-            let V3 { avx2, .. } = token.downcast_ref().expect("pairs are available");
-            cast(avx2._mm256_add_epi32(avx2._mm256_madd_epi16(cast(a), cast(b)), cast(c)))
-        }
+        instructions::add_pairs(simd, a, b, c)
+    }
+
+    fn dispatch(kernel: impl WithSimd<Output = ()>) {
+        instructions::dispatch(kernel);
     }
 }
 
@@ -97,17 +92,90 @@ impl Term for Quad {
     #[inline(always)]
     fn fused<S: Simd>(_: S, a: S::i32s, b: S::i32s, c: S::i32s) -> S::i32s {
         // SAFETY: the type is private to the crate, whose kernels all start from `dispatch`.
-        cast(unsafe { _mm512_dpbusd_epi32(cast(c), cast(a), cast(b)) })
+        unsafe { instructions::add_quads::<S>(a, b, c) }
     }
 
     fn dispatch(kernel: impl WithSimd<Output = ()>) {
+        assert!(Self::is_available());
+        instructions::dispatch(kernel);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod instructions {
+    use std::any::Any;
+    use std::arch::x86_64::_mm512_dpbusd_epi32;
+
+    use bytemuck::cast;
+    use pulp::x86::{V3, V4};
+    use pulp::{Simd, WithSimd};
+
+    pub fn has_pairs() -> bool {
+        V3::is_available()
+    }
+
+    pub fn has_quads() -> bool {
+        V4::is_available() && is_x86_feature_detected!("avx512vnni")
+    }
+
+    /// With VNNI, the compiler makes one instruction of the two.
+    #[inline(always)]
+    pub fn add_pairs<S: Simd>(simd: S, a: S::i32s, b: S::i32s, c: S::i32s) -> S::i32s {
+        let token: &dyn Any = &simd;
+        if let Some(V4 { avx512f, avx512bw, .. }) = token.downcast_ref() {
+            cast(avx512f._mm512_add_epi32(avx512bw._mm512_madd_epi16(cast(a), cast(b)), cast(c)))
+        } else {
+            let V3 { avx2, .. } = token.downcast_ref().expect("pairs are available");
+            cast(avx2._mm256_add_epi32(avx2._mm256_madd_epi16(cast(a), cast(b)), cast(c)))
+        }
+    }
+
+    /// # Safety
+    /// The processor has quads.
+    #[inline(always)]
+    pub unsafe fn add_quads<S: Simd>(a: S::i32s, b: S::i32s, c: S::i32s) -> S::i32s {
+        // SAFETY: the caller vouches for the instruction.
+        cast(unsafe { _mm512_dpbusd_epi32(cast(c), cast(a), cast(b)) })
+    }
+
+    pub fn dispatch(kernel: impl WithSimd<Output = ()>) {
         #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512vnni")]
         #[target_feature(enable = "bmi1,bmi2,lzcnt,popcnt")]
         fn run(simd: V4, kernel: impl WithSimd<Output = ()>) {
             kernel.with_simd(simd);
         }
-        let simd = V4::try_new().filter(|_| Self::is_available()).expect("quads are available");
-        // SAFETY: the line above has checked the features.
-        unsafe { run(simd, kernel) }
+        match V4::try_new().filter(|_| has_quads()) {
+            // SAFETY: the line above has checked the features.
+            Some(simd) => unsafe { run(simd, kernel) },
+            None => pulp::Arch::new().dispatch(kernel),
+        }
+    }
+}
+
+/// Other processors have neither kind, so nothing is packed on them.
+#[cfg(not(target_arch = "x86_64"))]
+mod instructions {
+    use pulp::{Simd, WithSimd};
+
+    pub fn has_pairs() -> bool {
+        false
+    }
+
+    pub fn has_quads() -> bool {
+        false
+    }
+
+    pub fn add_pairs<S: Simd>(_: S, _: S::i32s, _: S::i32s, _: S::i32s) -> S::i32s {
+        unreachable!("pairs are not available")
+    }
+
+    /// # Safety
+    /// The processor has quads.
+    pub unsafe fn add_quads<S: Simd>(_: S::i32s, _: S::i32s, _: S::i32s) -> S::i32s {
+        unreachable!("quads are not available")
+    }
+
+    pub fn dispatch(kernel: impl WithSimd<Output = ()>) {
+        pulp::Arch::new().dispatch(kernel);
     }
 }

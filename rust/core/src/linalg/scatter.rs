@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
-use super::{Ahead, Tile, Update, copy, multiply};
+use super::{Ahead, Tile, Update, copy, multiply, vectorised};
 use crate::{Result, Term, pool};
 
 /// Columns in a strip: a multiple of every register block.
@@ -15,15 +15,20 @@ const NARROW: usize = 144;
 /// one, so that memory does not grow with their number.
 const PRIVATE: usize = 512;
 
-/// Multiply-adds that take as long as making one cell of a tile, once it has been read.
-pub const FILLING: usize = 10;
-
 /// Makes the tiles of one strip of columns, in order.
-pub trait Strip<T>: Send {
+pub trait Strip<T>: Send + Sync {
+    /// Multiply-adds that take as long as making one cell of a tile, once it has been read.
+    const WORK: usize;
+
     /// Writes `rows` to the top of `tile`, which has one row to spare.
-    /// It may move `ahead` on by [`FILLING`] for each cell.
+    /// It may move `ahead` on by [`Self::WORK`] for each cell.
     fn fill(&mut self, rows: Range<usize>, tile: &mut Tile<T>, ahead: &mut Ahead)
     -> Result<Filled>;
+
+    /// The columns whose unit the last tile has changed, with the factor on their earlier products.
+    fn changes_of_unit(&self) -> &[(usize, f64)] {
+        &[]
+    }
 }
 
 /// What a [`Strip`] wrote. All strips of a tile agree on it.
@@ -76,24 +81,34 @@ pub fn accumulate_scatter<'a, T: Term, S: Strip<T>>(
             *filled = strip.fill(tile.clone(), buffer, ahead)?;
             Ok(())
         };
+        let mut ahead = Ahead::default();
         if width > PRIVATE {
             pool::for_each(&mut strips, |_, strip| fill(strip, &mut Ahead::default()))?;
-            let tiles: Vec<_> = strips.iter().map(|(_, tile, filled)| (tile, *filled)).collect();
+        } else {
+            pool::checkpoint()?;
+            let next = tile.end..rows.end.min(tile.end + step);
+            let per_cell = S::WORK + (width + T::LINE) / (2 * T::CELLS);
+            ahead = locate(next, tile.len() * width * per_cell);
+            strips.iter_mut().try_for_each(|strip| fill(strip, &mut ahead))?;
+        }
+        let add = |block: &mut Block, ahead: &mut Ahead| {
+            let ((left, a, _), (right, b, filled)) = (&strips[block.row], &strips[block.column]);
+            for (axis, strip) in [left, right].into_iter().enumerate() {
+                for &(line, factor) in strip.changes_of_unit() {
+                    block.sums.index_axis_mut(Axis(axis), line).mapv_inplace(|sum| sum * factor);
+                }
+            }
+            let update = if block.row == block.column { Update::AddUpper } else { Update::Add };
+            let (a, b) = (a.top(filled.rows), b.top(filled.rows));
+            multiply(a.t(), b, block.sums.view_mut(), update(filled.weight), ahead);
+        };
+        if width > PRIVATE {
             pool::for_each(&mut blocks, |_, block| {
-                block.add(tiles[block.row].0, tiles[block.column], &mut Ahead::default());
+                add(block, &mut Ahead::default());
                 Ok(())
             })?;
         } else {
-            pool::checkpoint()?;
-
-            let next = tile.end..rows.end.min(tile.end + step);
-            let per_cell = FILLING + (width + T::LINE) / (2 * T::CELLS);
-            let mut ahead = locate(next, tile.len() * width * per_cell);
-            strips.iter_mut().try_for_each(|strip| fill(strip, &mut ahead))?;
-            for block in &mut blocks {
-                let (_, right, filled) = &strips[block.column];
-                block.add(&strips[block.row].1, (right, *filled), &mut ahead);
-            }
+            blocks.iter_mut().for_each(|block| add(block, &mut ahead));
         }
         pool::advance(tile.len());
     }
@@ -107,17 +122,17 @@ struct Block<'a> {
     sums: ArrayViewMut2<'a, f64>,
 }
 
-impl Block<'_> {
-    fn add<T: Term>(
-        &mut self,
-        left: &Tile<T>,
-        (right, filled): (&Tile<T>, Filled),
-        ahead: &mut Ahead,
-    ) {
-        let update = if self.row == self.column { Update::AddUpper } else { Update::Add };
-        let (a, b) = (left.top(filled.rows), right.top(filled.rows));
-        multiply(a.t(), b, self.sums.view_mut(), update(filled.weight), ahead);
-    }
+/// Multiplies each entry of a row-major matrix by the factors of its row and its column.
+pub fn rescale(mut matrix: ArrayViewMut2<f64>, down: &[f64], across: &[f64]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for (row, down) in matrix.outer_iter_mut().zip(down) {
+                let entries = row.into_slice().expect("row-major").iter_mut().zip(across);
+                entries.for_each(|(entry, across)| *entry = *entry * down * across);
+            }
+        },
+    );
 }
 
 fn upper_blocks(mut scatter: ArrayViewMut2<'_, f64>) -> Vec<Block<'_>> {

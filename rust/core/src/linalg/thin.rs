@@ -1,9 +1,9 @@
 //! Products with an axis so short that vectors are better laid along another.
 
-use bytemuck::{Zeroable, cast_slice, pod_read_unaligned};
+use bytemuck::Zeroable;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{Ahead, Update, multiply, simd_fn, vectorised};
+use super::{Ahead, Update, load, multiply, simd_fn, vectorised};
 use crate::Real;
 
 /// Fewer cells than this leave most of a vector empty, so kernels work along the other axis.
@@ -121,9 +121,4 @@ simd_fn! {
             }
         }
     }
-}
-
-#[inline(always)]
-fn load<T: Real, V: bytemuck::Pod>(values: &[T]) -> V {
-    pod_read_unaligned(cast_slice(values))
 }

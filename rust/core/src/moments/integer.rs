@@ -11,7 +11,7 @@ use ndarray::{Array1, Array2, s};
 use super::{Moments, two_sum};
 use crate::data::{Affine, Batch};
 use crate::linalg::{
-    Ahead, FILLING, Filled, Packed, Pair, Quad, Strip, Tile, accumulate_scatter, scatter_share,
+    Ahead, Filled, Packed, Pair, Quad, Strip, Tile, accumulate_scatter, scatter_share,
     strip_ranges, vectorised,
 };
 use crate::{Real, Result, pool};
@@ -121,6 +121,8 @@ struct Packer<'a, T> {
 }
 
 impl<P: Packed, T: Real> Strip<P> for Packer<'_, T> {
+    const WORK: usize = 10;
+
     fn fill(
         &mut self,
         rows: Range<usize>,
@@ -135,7 +137,7 @@ impl<P: Packed, T: Real> Strip<P> for Packer<'_, T> {
             let (height, staged) = (piece.len(), &mut self.staged);
             self.batch.read(piece, self.columns.clone(), affine, staged.corner_mut(height, width));
             (height..STAGED).for_each(|row| staged.row_mut(row).fill(T::of(P::ORIGIN)));
-            ahead.step(height * width * FILLING);
+            ahead.step(height * width * <Self as Strip<P>>::WORK);
             let (first, stride) = (index * STAGED / P::CELLS, tile.stride());
             let out =
                 &mut tile.values_mut()[first * stride..][..height.div_ceil(P::CELLS) * stride];

@@ -2,9 +2,9 @@
 
 mod covariance;
 mod dense;
-#[cfg(target_arch = "x86_64")]
 mod integer;
 mod moving;
+mod running;
 mod scan;
 mod sparse;
 
@@ -15,7 +15,7 @@ pub(crate) use moving::translate;
 
 use crate::data::Batch;
 use crate::error::require;
-use crate::linalg::{mirror_upper, vectorised};
+use crate::linalg::{mirror_upper, rescale, vectorised};
 use crate::real::unit_for;
 use crate::{Error, Precision, Result};
 
@@ -233,14 +233,7 @@ impl Moments {
         let factors: Vec<f64> =
             factors.iter().zip(&self.unit).map(|(factor, unit)| factor / unit).collect();
         let mut scatter = self.scatter.expect("the whole scatter was kept");
-        for (i, row) in
-            scatter.as_slice_mut().expect("row-major").chunks_exact_mut(factors.len()).enumerate()
-        {
-            row[i..]
-                .iter_mut()
-                .zip(&factors[i..])
-                .for_each(|(entry, factor)| *entry = *entry * factors[i] * factor);
-        }
+        rescale(scatter.view_mut(), &factors, &factors);
         mirror_upper(scatter.view_mut());
         scatter
     }

@@ -53,7 +53,6 @@ impl Moments {
                 Ok(moments)
             }
             _ if whole => pool::parallel(tile_cost, || {
-                #[cfg(target_arch = "x86_64")]
                 if let Some(moments) = super::integer::scan(batch)? {
                     return Ok(moments);
                 }
@@ -87,9 +86,8 @@ impl Moments {
     }
 
     /// The time that a product of dense tiles takes in a scan of the whole scatter, over that in `f64`.
-    pub(crate) fn tile_time(_batch: Option<&Batch>, precision: Precision) -> f64 {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(cells @ 1..) = _batch.map(super::integer::cells_per_lane) {
+    pub(crate) fn tile_time(batch: Option<&Batch>, precision: Precision) -> f64 {
+        if let Some(cells @ 1..) = batch.map(super::integer::cells_per_lane) {
             return 0.6 / cells as f64;
         }
         if precision == Precision::Single { 0.5 } else { 1.0 }

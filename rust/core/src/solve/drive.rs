@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView2, s};
 use super::lanczos::{self, Outcome};
 use super::operator::Operator;
 use super::plan::{Plan, ensure_gram, plan};
-use super::{Frame, Goal, Report, Spectrum, gram};
+use super::{Frame, Goal, Report, Spectrum, gram, rough};
 use crate::linalg::{SHORT, orthonormalise};
 use crate::{Moments, Options, Pass, Precision, Result, Rows, Solver, pool};
 
@@ -39,7 +39,7 @@ pub(crate) fn solve(rows: &dyn Rows, options: &Options) -> Result<Solution> {
                 "repeated in float64, as the smallest wanted value is too small for float32",
             );
         }
-        let whole = plan.solver != Solver::Lanczos && !plan.transposed;
+        let whole = plan.solver != Solver::Lanczos && !plan.transposed && !plan.rough;
         pool::begin(if whole { "scatter" } else { "means" }, profile.rows.filter(|_| whole));
         let mut moments = rows.reduce(&Pass::Moments { whole, precision })?.into_moments();
         let frame = Frame::new(&mut moments, options)?;
@@ -49,7 +49,7 @@ pub(crate) fn solve(rows: &dyn Rows, options: &Options) -> Result<Solution> {
             if whole || frame.scaling.suits(precision) { precision } else { Precision::Double };
         let operator = Operator::new(rows, &frame.scaling, plan.transposed, precision_now);
         let spectrum = match nothing_to_find(&frame, &goal) {
-            None => run(&plan, &operator, scatter, &goal, &mut report)?,
+            None => run(&plan, &operator, scatter, (&frame, &goal), &mut report)?,
             empty => empty,
         };
         report.sweeps += operator.sweeps.get();
@@ -90,7 +90,7 @@ fn run(
     plan: &Plan,
     operator: &Operator,
     scatter: Option<Array2<f64>>,
-    goal: &Goal,
+    (frame, goal): (&Frame, &Goal),
     report: &mut Report,
 ) -> Result<Option<Spectrum>> {
     let mut spectrum = None;
@@ -110,6 +110,15 @@ fn run(
     }
     if spectrum.is_none() {
         ensure_gram(operator.dim(), 3.0)?;
+    }
+    if spectrum.is_none() && plan.rough {
+        report.escalate(Solver::Gram, "its cells are rounded to 16 bits");
+        spectrum = rough::solve(operator, frame.total, goal, report)?;
+        if spectrum.is_none() {
+            report.escalate(Solver::Gram, "the smallest wanted value needs the exact cells");
+        }
+    }
+    if spectrum.is_none() {
         let gram = scatter.map_or_else(|| operator.gram(None), Ok)?;
         pool::begin("eigenpairs", None);
         spectrum = gram::solve(gram, Some(operator), goal, report)?;

@@ -8,6 +8,9 @@ pub(super) const GRAM_NOISE: f64 = 4e-15;
 /// A singular value this far below what it is made of is the rounding error of `f64`.
 pub(super) const NULL: f64 = 2e-14;
 
+/// The smallest `λ / λ₁` that `f32` products leave accurate enough.
+pub(super) const RESOLVABLE_IN_SINGLE: f64 = 2e-4;
+
 /// The target of a solver, in the units of the frame.
 #[derive(Clone, Copy)]
 pub(crate) struct Goal {
@@ -53,7 +56,7 @@ impl Goal {
         for (index, square) in squares.enumerate() {
             sum += square;
             if sum >= energy || index + 1 >= self.most {
-                return Some((index + 1).min(self.most));
+                return Some(index + 1);
             }
         }
         None
@@ -69,6 +72,11 @@ impl Goal {
     /// The smallest `λ / λ₁` that squaring the matrix in `f64` leaves accurate enough.
     pub fn resolvable(&self) -> f64 {
         (GRAM_NOISE / (2.0 * self.value_tol)).max(1e-11)
+    }
+
+    /// The residual that every pair may have besides, relative to `λ₁`.
+    pub fn residual_floor(&self) -> f64 {
+        if self.precision == Precision::Single { 2e-5 } else { 1e-13 }
     }
 
     /// A singular value this far below the columns it is made of is the input's own rounding.

@@ -9,7 +9,7 @@ use super::plan::{Lanczos, ensure_gram};
 use super::polish::{SPARE, polish};
 use super::{Goal, Report, Spectrum, stable};
 use crate::linalg::{eigenpairs, leading_eigenpairs, product};
-use crate::{Precision, Result, Solver};
+use crate::{Precision, Result, Solver, pool};
 
 /// The spectrum behind `gram`, or `None` if it must be formed again in `f64`.
 ///
@@ -107,16 +107,18 @@ pub(super) fn solve(
 }
 
 /// At least the wanted pairs and the largest one, with their residual over `λ₁`.
-fn leading(gram: &Array2<f64>, goal: &Goal) -> Result<(Spectrum, f64)> {
+pub(super) fn leading(gram: &Array2<f64>, goal: &Goal) -> Result<(Spectrum, f64)> {
     let order = gram.nrows();
     let plan = Lanczos::on_matrix(order, goal.most);
     if plan.cost(if goal.energy.is_some() { order / 20 } else { goal.most }) < plan.budget {
         // Steps are cheap here, so the vectors get close to what LAPACK would give.
         let goal = Goal { residual_tol: 1e-2 * goal.residual_tol, ..*goal };
-        let apply = |vectors: ArrayView2<f64>| product(gram.view(), vectors);
-        if let Outcome::Found(spectrum, residual) =
-            lanczos::leading(&apply, &plan, &goal, Precision::Double)?
-        {
+        let iterate = || {
+            let apply = |vectors: ArrayView2<f64>| product(gram.view(), vectors);
+            lanczos::leading(&apply, &plan, &goal, Precision::Double)
+        };
+        // The steps are too short to wake the pool for each.
+        if let Outcome::Found(spectrum, residual) = pool::parallel(plan.budget, iterate)? {
             return Ok((spectrum, residual));
         }
     }

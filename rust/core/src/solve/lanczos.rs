@@ -7,15 +7,13 @@ use ndarray::{Array1, Array2, Axis, concatenate};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
-use super::goal::NULL;
+use super::goal::{NULL, RESOLVABLE_IN_SINGLE};
 use super::krylov::{Apply, Krylov};
 use super::plan::{Lanczos, factorisation};
 use super::{Goal, Spectrum};
 use crate::linalg::{Eigenpairs, MAX_ORDER, orthonormalise, remove_span, to_standard};
 use crate::{Error, Precision, Result, pool};
 
-/// The smallest `λ / λ₁` that `f32` products leave accurate enough.
-const RESOLVABLE_IN_SINGLE: f64 = 2e-4;
 /// The residual, relative to the stage's largest value, below which rounding has the last word.
 const FLOOR: f64 = 1e-14;
 const MOST_STEPS: usize = 5000;

@@ -9,6 +9,7 @@ mod lanczos;
 mod operator;
 mod plan;
 mod polish;
+mod rough;
 mod stable;
 
 use ndarray::Array2;

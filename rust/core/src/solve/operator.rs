@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::data::{Centred, Scaling};
+use crate::data::{Centred, RoughGram, Scaling};
 use crate::{Pass, Precision, Result, Rows, pool};
 
 /// Products with `A`, or with `Aᵀ` where that has fewer columns and the rows are in memory.
@@ -46,7 +46,15 @@ impl<'a> Operator<'a> {
 
     /// `Aᵀ·A·vectors`.
     pub fn normal_product(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let precision = self.precision;
+        self.normal_product_in(vectors, self.precision)
+    }
+
+    /// The same, in a precision of its own.
+    pub fn normal_product_in(
+        &self,
+        vectors: ArrayView2<f64>,
+        precision: Precision,
+    ) -> Result<Array2<f64>> {
         let product = self.sweep(
             |centred| centred.normal_product(vectors, precision),
             |scaling| Pass::NormalProduct { scaling, vectors: vectors.to_owned(), precision },
@@ -72,11 +80,21 @@ impl<'a> Operator<'a> {
         )
     }
 
-    /// `A·vectors`, for rows in memory.
+    /// Counts a sweep that only rows in memory can make.
+    fn sweep_in_memory(&self) -> &Centred<'a> {
+        self.sweeps.set(self.sweeps.get() + 1);
+        self.local.as_ref().expect("the plan knows that the rows are in memory")
+    }
+
+    /// The Gram matrix of rounded cells.
+    pub fn rough_gram(&self, seed: u64) -> Result<RoughGram> {
+        let centred = self.sweep_in_memory();
+        pool::begin("scatter", Some(centred.shape().0));
+        centred.rough_gram(seed, self.precision)
+    }
+
+    /// `A·vectors`.
     pub fn product(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        self.sweep(
-            |centred| centred.product(vectors, self.precision),
-            |_| unreachable!("only rows in memory are transposed"),
-        )
+        self.sweep_in_memory().product(vectors, self.precision)
     }
 }

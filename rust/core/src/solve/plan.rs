@@ -2,8 +2,9 @@
 //!
 //! Costs are in floating-point operations of the `f64` product kernel, or the time they take.
 
+use super::rough::with_spare;
 use crate::data::FLOPS_PER_CELL;
-use crate::linalg::MAX_ORDER;
+use crate::linalg::{MAX_ORDER, Packed, Pair};
 use crate::{Batch, Moments, Options, Precision, Profile, Rank, Result, Solver, memory};
 
 /// Stands in for a row count that the source does not know.
@@ -18,6 +19,8 @@ pub(super) struct Plan {
     pub reason: &'static str,
     /// Whether to work with `AAᵀ`.
     pub transposed: bool,
+    /// Whether a Gram matrix is first tried from rounded cells.
+    pub rough: bool,
     pub lanczos: Lanczos,
 }
 
@@ -112,6 +115,7 @@ pub(super) fn plan(
     };
     let cells = long as f64 * dim as f64;
     let (read, single) = (profile.flops_per_cell * cells, precision == Precision::Single);
+    let is_loose = single || options.tol.is_some_and(|tol| tol >= 1e-5);
     let (rate, line) = if single { (0.5, 16) } else { (1.0, 8) };
 
     let mut scatter =
@@ -130,10 +134,27 @@ pub(super) fn plan(
     let sweep = read.max(per_line * (block / line) as f64) + read / 2.0;
     // The other routes need a pass for the means, which the tall Gram route has built in.
     scatter += profile.flops_per_gram_entry * (dim as f64).powi(2);
-    let gram =
-        if dim > MAX_ORDER { f64::INFINITY } else { scatter + read + eigensolve(dim, count) };
     let means = if transposed { 0.0 } else { 2.0 * read };
-    let lead = if single || options.tol.is_some_and(|tol| tol >= 1e-5) { 7.0 } else { 11.0 };
+    let exact = scatter + read + eigensolve(dim, count);
+    let found = with_spare(count);
+    let can_round = in_memory.is_some() && profile.density.is_none() && Pair::is_available();
+    let has_count = matches!(options.rank, Rank::Count(_)) && 3 * found < dim;
+    let mut rounded = f64::INFINITY;
+    if can_round && has_count && options.solver != Some(Solver::Svd) {
+        let product = read.max(4.0 * cells * rate * found as f64) + read / 2.0;
+        // Many rows mostly average the rounding away, as far as `f32` results need.
+        let products = if is_loose && long >= 40 * dim { 0.2 } else { 1.2 };
+        rounded = means + read + cells * (0.3 * dim as f64 + 12.0);
+        rounded += products * product + (1.0 + products) * eigensolve(dim, found);
+    }
+    // Rounding is a bet, so it must promise a gain.
+    let rough = rounded < 0.95 * exact;
+    let gram = match (dim > MAX_ORDER, rough) {
+        (true, _) => f64::INFINITY,
+        (false, true) => rounded,
+        (false, false) => exact,
+    };
+    let lead = if is_loose { 7.0 } else { 11.0 };
     let mut lanczos = Lanczos { dim, block, sweep, budget: gram, lead };
 
     let (solver, reason) = match options.solver {
@@ -158,5 +179,5 @@ pub(super) fn plan(
         memory::ensure(outputs, job)?;
         ensure_gram(dim, 3.0)?;
     }
-    Ok(Plan { solver, reason, transposed, lanczos })
+    Ok(Plan { solver, reason, transposed, rough, lanczos })
 }

@@ -1,0 +1,248 @@
+//! Centres and weighs cells, and sums each column, in one pass.
+
+use std::ops::Range;
+
+use bytemuck::{Zeroable, cast_slice_mut};
+use ndarray::{ArrayView2, ArrayViewMut2};
+use pulp::{Simd, WithSimd};
+
+use super::{Ahead, Tile, load};
+use crate::Real;
+
+/// Multiply-adds that take as long as the pass over one cell.
+pub const DEVIATING: usize = 4;
+/// Rows that are read together while each vector of columns is summed in registers.
+const BAND: usize = 16;
+
+/// Where the cells of a pass lie, and where their deviations go. Either all rows are contiguous and
+/// at least a cache line long, or all columns are contiguous.
+pub enum Cells<'a, T> {
+    /// The deviations are only summed.
+    Summed(ArrayView2<'a, T>),
+    Copied(ArrayView2<'a, T>, ArrayViewMut2<'a, T>),
+    /// Contiguous rows are whole cache lines.
+    InPlace(ArrayViewMut2<'a, T>),
+}
+
+/// What the deviations `root·(cell − origin − low)` of each column added up to in the last pass.
+pub struct ColumnSums<T>(Tile<T>);
+
+impl<T: Real> ColumnSums<T> {
+    pub fn new(columns: usize) -> Self {
+        Self(Tile::new(3, columns))
+    }
+
+    /// The deviations times their roots, their squares if they were only summed, and their largest
+    /// size before weighing.
+    pub fn totals(&self) -> [&[T]; 3] {
+        [self.0.row(0), self.0.row(1), self.0.row(2)]
+    }
+
+    /// The centre has an origin and a low part for each column. Roots are 1 unless they are given.
+    pub fn pass(
+        &mut self,
+        cells: Cells<T>,
+        centre: [&[T]; 2],
+        roots: Option<&[T]>,
+        ahead: &mut Ahead,
+    ) {
+        let (from, to) = match cells {
+            Cells::Summed(from) => (from.raw_view(), None),
+            Cells::Copied(from, mut to) => (from.raw_view(), Some(to.raw_view_mut())),
+            Cells::InPlace(mut cells) => {
+                assert!(cells.strides()[1] != 1 || cells.ncols().is_multiple_of(T::LINE));
+                let cells = cells.raw_view_mut();
+                (cells.raw_view(), Some(cells))
+            }
+        };
+        let (rows, columns) = from.dim();
+        let by_rows = from.strides()[1] == 1 && columns >= T::LINE;
+        let (along, across) = (usize::from(by_rows), usize::from(!by_rows));
+        let is_alike = |dim, strides: &[isize]| {
+            dim == from.dim() && (strides[along] == 1 || from.shape()[along] == 1)
+        };
+        assert!(is_alike(from.dim(), from.strides()));
+        assert!(to.is_none_or(|to| is_alike(to.dim(), to.strides())));
+        assert!(roots.is_none_or(|roots| roots.len() == rows));
+        assert!(centre.iter().all(|part| part.len() >= columns));
+        pulp::Arch::new().dispatch(Pass {
+            from: (from.as_ptr(), from.strides()[across]),
+            to: to.map(|mut to| (to.as_mut_ptr(), to.strides()[across])),
+            by_rows,
+            rows,
+            centre: centre.map(|part| &part[..columns]),
+            roots,
+            totals: &mut self.0,
+            ahead,
+        });
+    }
+}
+
+/// Each matrix is its first cell, and the distance between its contiguous lines.
+struct Pass<'a, 'b, T> {
+    from: (*const T, isize),
+    to: Option<(*mut T, isize)>,
+    by_rows: bool,
+    rows: usize,
+    centre: [&'a [T]; 2],
+    roots: Option<&'a [T]>,
+    totals: &'a mut Tile<T>,
+    ahead: &'a mut Ahead<'b>,
+}
+
+impl<T: Real> WithSimd for Pass<'_, '_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        // Each call inlines loops of its own, without the steps that it does not need.
+        match (self.to, self.roots) {
+            (None, None) => Self { to: None, roots: None, ..self }.run(simd),
+            (Some(to), None) => Self { to: Some(to), roots: None, ..self }.run(simd),
+            _ => self.run(simd),
+        }
+    }
+}
+
+impl<T: Real> Pass<'_, '_, T> {
+    #[inline(always)]
+    fn run<S: Simd>(mut self, simd: S) {
+        let mut ahead = *self.ahead;
+        match self.by_rows {
+            true => self.along_rows(simd, &mut ahead),
+            false => self.along_columns(simd, &mut ahead),
+        }
+        *self.ahead = ahead;
+    }
+
+    #[inline(always)]
+    fn along_rows<S: Simd>(&mut self, simd: S, ahead: &mut Ahead) {
+        let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.centre[0].len());
+        let slots = columns.div_ceil(lanes);
+        self.totals.values_mut().fill(T::zero());
+
+        for top in (0..self.rows).step_by(BAND) {
+            let rows = top..self.rows.min(top + BAND);
+            for pair in 0..slots / 2 {
+                ahead.step(BAND * 2 * lanes * DEVIATING);
+                self.band::<S, 2>(simd, rows.clone(), 2 * pair);
+            }
+            if slots % 2 == 1 {
+                ahead.step(BAND * lanes * DEVIATING);
+                self.band::<S, 1>(simd, rows, slots - 1);
+            }
+        }
+        let (whole, end, stride) = (columns / lanes * lanes, slots * lanes, self.totals.stride());
+        for totals in self.totals.values_mut().chunks_exact_mut(stride).filter(|_| whole < end) {
+            totals.copy_within(end - (columns - whole)..end, whole);
+        }
+    }
+
+    /// Sums `N` vectors of columns from `slot` on. The last of a row overlaps its neighbour.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+    fn band<S: Simd, const N: usize>(&mut self, simd: S, rows: Range<usize>, slot: usize) {
+        let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.centre[0].len());
+        let zero = T::Vector::<S>::zeroed();
+        let (mut firsts, mut centres, mut totals) = ([0; N], [[zero; 2]; N], [[zero; 3]; N]);
+        for at in 0..N {
+            firsts[at] = ((slot + at) * lanes).min(columns - lanes);
+            centres[at] =
+                [load(&self.centre[0][firsts[at]..]), load(&self.centre[1][firsts[at]..])];
+        }
+        for row in rows {
+            let root = match self.roots {
+                Some(roots) => T::splat(simd, roots[row]),
+                None => zero,
+            };
+            for at in 0..N {
+                // SAFETY: `pass` has checked the shapes, and the vector ends within the row.
+                unsafe { self.step(simd, (row, firsts[at]), centres[at], root, &mut totals[at]) };
+            }
+        }
+        let stride = self.totals.stride() / lanes;
+        let held = &mut cast_slice_mut::<_, T::Vector<S>>(self.totals.values_mut())[slot..];
+        for at in 0..N {
+            held[at] = T::plus(simd, held[at], totals[at][0]);
+            held[stride + at] = T::plus(simd, held[stride + at], totals[at][1]);
+            held[2 * stride + at] = T::peak(simd, held[2 * stride + at], totals[at][2]);
+        }
+    }
+
+    #[inline(always)]
+    fn along_columns<S: Simd>(&mut self, simd: S, ahead: &mut Ahead) {
+        let (lanes, rows) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.rows);
+        let (whole, zero) = (rows / lanes * lanes, T::Vector::<S>::zeroed());
+        for column in 0..self.centre[0].len() {
+            let (origin, low) = (self.centre[0][column], self.centre[1][column]);
+            let centre = [T::splat(simd, origin), T::splat(simd, low)];
+            // Two chains hide the latency of each.
+            let (mut own, mut other) = ([zero; 3], [zero; 3]);
+            for top in (0..whole).step_by(BAND * lanes) {
+                let end = whole.min(top + BAND * lanes);
+                ahead.step((end - top) * DEVIATING);
+                for first in (top..end).step_by(lanes) {
+                    let roots = match self.roots {
+                        Some(roots) => load(&roots[first..]),
+                        None => zero,
+                    };
+                    // SAFETY: `pass` has checked the shapes, and the vector ends within the column.
+                    unsafe { self.step(simd, (column, first), centre, roots, &mut own) };
+                    (own, other) = (other, own);
+                }
+            }
+            let mut sum = T::total(simd, T::plus(simd, own[0], other[0]));
+            let mut square = T::total(simd, T::plus(simd, own[1], other[1]));
+            let mut peak = T::largest(simd, T::peak(simd, own[2], other[2]));
+            for row in (whole..rows).take(lanes - 1) {
+                let place = |stride: isize| column as isize * stride + row as isize;
+                let root = self.roots.map_or(T::one(), |roots| roots[row]);
+                // SAFETY: `pass` has checked the shapes.
+                let plain = unsafe { *self.from.0.offset(place(self.from.1)) } - origin - low;
+                if let Some((to, stride)) = self.to {
+                    // SAFETY: as above.
+                    unsafe { *to.offset(place(stride)) = plain * root };
+                }
+                sum += plain * root * root;
+                square += (plain * root).powi(2);
+                peak = if plain.abs() > peak { plain.abs() } else { peak };
+            }
+            for (row, total) in [sum, square, peak].into_iter().enumerate() {
+                self.totals.row_mut(row)[column] = total;
+            }
+        }
+    }
+
+    /// # Safety
+    /// A whole vector starts at cell `first` of this line.
+    #[inline(always)]
+    unsafe fn step<S: Simd>(
+        &self,
+        simd: S,
+        (line, first): (usize, usize),
+        [origin, low]: [T::Vector<S>; 2],
+        roots: T::Vector<S>,
+        [sum, square, peak]: &mut [T::Vector<S>; 3],
+    ) {
+        let place = |stride: isize| line as isize * stride + first as isize;
+        // SAFETY: the caller vouches for the vector.
+        let cells = unsafe {
+            self.from.0.offset(place(self.from.1)).cast::<T::Vector<S>>().read_unaligned()
+        };
+        let mut deviations = T::minus(simd, T::minus(simd, cells, origin), low);
+        *peak = T::peak(simd, *peak, deviations);
+        if self.roots.is_some() {
+            deviations = T::times(simd, deviations, roots);
+            *sum = T::fused(simd, deviations, roots, *sum);
+        } else {
+            *sum = T::plus(simd, *sum, deviations);
+        }
+        match self.to {
+            // SAFETY: as above.
+            Some((to, stride)) => unsafe {
+                to.offset(place(stride)).cast::<T::Vector<S>>().write_unaligned(deviations)
+            },
+            None => *square = T::fused(simd, deviations, deviations, *square),
+        }
+    }
+}

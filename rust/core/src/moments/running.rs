@@ -1,0 +1,232 @@
+//! The moments of a strip of columns, one tile at a time.
+//!
+//! A tile is read about the mean of the rows before it, or about its own if it outweighs them. Its
+//! squares then exceed those about its own mean by an outer product, whose removal cancels little.
+
+use std::ops::Range;
+
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2, s};
+
+use super::{Moments, pool_means};
+use crate::data::{Affine, Batch};
+use crate::linalg::{Ahead, Cells, ColumnSums, DEVIATING, Filled, Strip, Tile, vectorised};
+use crate::{Real, Result};
+
+/// What the tiles are for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tiles {
+    /// A product, with contiguous rows.
+    ByRows,
+    /// A product, with contiguous columns.
+    ByColumns,
+    /// Only to convert cells in, along whichever axis is contiguous.
+    Scratch { by_columns: bool },
+}
+
+pub(super) struct Running<'a, T> {
+    batch: &'a Batch<'a>,
+    columns: Range<usize>,
+    tiles: Tiles,
+    /// The cells, if they can be read where they lie.
+    plain: Option<ArrayView2<'a, T>>,
+    moments: Moments,
+    affine: Affine<T>,
+    sums: ColumnSums<T>,
+    /// The two parts of the tile's origin, and the gap between its mean and the running one.
+    parts: Vec<f64>,
+    /// Its first row is zero, and its second takes single rows.
+    spare: Tile<T>,
+    /// The roots of the tile's weights over their largest.
+    roots: Vec<T>,
+    /// For each tile, the vector whose outer product its own product has in excess.
+    excess: Vec<f64>,
+}
+
+impl Tiles {
+    fn by_columns(self) -> bool {
+        matches!(self, Self::ByColumns | Self::Scratch { by_columns: true })
+    }
+}
+
+impl<'a, T: Real> Running<'a, T> {
+    pub fn new(batch: &'a Batch<'a>, columns: Range<usize>, unit: &[f64], tiles: Tiles) -> Self {
+        let width = columns.len();
+        let mut moments = Moments::empty(width);
+        moments.unit.copy_from_slice(unit);
+        let suits = |cells: &ArrayView2<T>| match tiles.by_columns() {
+            true => cells.strides()[0] == 1 && cells.strides()[1] != 1,
+            false => cells.strides()[1] == 1 && width >= T::LINE,
+        };
+        let plain =
+            batch.view().filter(|cells| suits(cells) && unit.iter().all(|unit| *unit == 1.0));
+        Self {
+            batch,
+            plain: plain.map(|cells| cells.slice_move(s![.., columns.clone()])),
+            columns,
+            tiles,
+            moments,
+            affine: Affine::identity(width),
+            sums: ColumnSums::new(width),
+            parts: vec![0.0; 3 * width],
+            spare: Tile::new(2, width),
+            roots: Vec::new(),
+            excess: Vec::new(),
+        }
+    }
+
+    /// The moments, and a matrix whose Gram matrix is the excess in that of all the tiles. Where
+    /// tiles are for a product, the squares are left to that.
+    pub fn finish(self) -> (Moments, ndarray::Array2<f64>) {
+        let shape = (self.excess.len() / self.columns.len(), self.columns.len());
+        (self.moments, ndarray::Array2::from_shape_vec(shape, self.excess).expect("whole rows"))
+    }
+
+    fn cells<'t>(&self, tile: &'t mut Tile<T>, shape: (usize, usize)) -> ArrayViewMut2<'t, T> {
+        match self.tiles.by_columns() {
+            true => tile.corner_mut(shape.1, shape.0).reversed_axes(),
+            false => tile.corner_mut(shape.0, shape.1),
+        }
+    }
+
+    /// Returns the heaviest row, its weight, and the weight of all the rows.
+    fn weigh(&mut self, rows: Range<usize>) -> (usize, f64, f64) {
+        let Some(weights) = self.batch.weights() else {
+            self.moments.rows += rows.len();
+            return (rows.start, 1.0, rows.len() as f64);
+        };
+        let weights = &weights[rows.clone()];
+        let top = weights.iter().fold(0.0, |top, &weight| if weight > top { weight } else { top });
+        self.roots.resize(rows.len(), T::one());
+        vectorised(
+            #[inline(always)]
+            || {
+                let roots = self.roots.iter_mut().zip(weights);
+                roots.for_each(|(root, weight)| *root = T::of((weight / top).sqrt()));
+                self.moments.rows += weights.iter().filter(|weight| **weight > 0.0).count();
+            },
+        );
+        let heaviest = weights.iter().position(|weight| *weight == top).unwrap_or(0);
+        (rows.start + heaviest, top, weights.iter().sum())
+    }
+
+    /// Makes a row the origin, exactly: a second reading finds what a double lost of an integer.
+    fn start_from(&mut self, row: usize) {
+        let width = self.columns.len();
+        self.affine = Affine::identity(width);
+        self.parts.fill(0.0);
+        for part in 0..if self.plain.is_some() { 1 } else { 2 } {
+            let cells = &mut self.spare.row_mut(1)[..width];
+            let out = ArrayViewMut2::from_shape((1, width), &mut *cells).expect("one row");
+            self.batch.read(row..row + 1, self.columns.clone(), self.affine.whole(), out);
+            let origin = self.parts[part * width..].iter_mut().zip(cells);
+            origin.for_each(|(part, cell)| *part = cell.widen());
+            self.affine.set_origin(&self.parts[..width], &self.parts[width..2 * width]);
+        }
+        self.affine.set_factor(&self.moments.unit);
+    }
+
+    /// Sums the rows about the origin, and leaves them in the tile if they are to be `kept`.
+    fn read(&mut self, rows: Range<usize>, tile: &mut Tile<T>, kept: bool, ahead: &mut Ahead) {
+        let (height, width) = (rows.len(), self.columns.len());
+        let weights = self.batch.weights().map_or(&[][..], |weights| &weights[rows.clone()]);
+        let roots = self.batch.weights().map(|_| &self.roots[..]);
+        // The cells of an absent row may be NaN, which no factor clears.
+        if let Some(plain) = self.plain.filter(|_| !weights.contains(&0.0)) {
+            let from = plain.slice_move(s![rows, ..]);
+            let cells = match kept {
+                true => Cells::Copied(from.reborrow(), self.cells(tile, (height, width))),
+                false => Cells::Summed(from),
+            };
+            return self.sums.pass(cells, self.affine.centre(), roots, ahead);
+        }
+        let padded = if self.tiles.by_columns() { width } else { width.next_multiple_of(T::LINE) };
+        let mut cells = self.cells(tile, (height, padded));
+        let out = cells.slice_mut(s![.., ..width]);
+        self.batch.read(rows, self.columns.clone(), self.affine.whole(), out);
+        for (row, _) in weights.iter().enumerate().filter(|(_, weight)| **weight == 0.0) {
+            cells.row_mut(row).fill(T::zero());
+        }
+        let changes = kept && !weights.is_empty();
+        let cells = if changes { Cells::InPlace(cells) } else { Cells::Summed(cells.view()) };
+        self.sums.pass(cells, [self.spare.row(0); 2], roots, ahead);
+    }
+
+    /// Moves the origin to the mean of the tile, whose weights over their largest sum to `weight`.
+    #[inline(always)]
+    fn move_origin(&mut self, weight: f64) {
+        let lows = self.parts[self.columns.len()..].iter_mut();
+        for ((low, sum), unit) in lows.zip(self.sums.totals()[0]).zip(&self.moments.unit) {
+            *low += sum.widen() / (weight * unit);
+        }
+    }
+
+    /// Joins the sums of the tile to the moments, and puts the gap between their means in `spare`.
+    #[inline(always)]
+    fn merge(&mut self, top: f64, weight: f64) {
+        self.move_origin(weight / top);
+        let Self { moments, affine, sums, parts, spare, excess, tiles, .. } = self;
+        let (width, before) = (moments.width(), moments.weight);
+        let (origin, rest) = parts.split_at_mut(width);
+        let (origin_low, gaps) = rest.split_at_mut(width);
+        let means = (&mut moments.mean[..], &mut moments.low[..], before);
+        pool_means(means, (origin, origin_low, weight), gaps);
+        origin.copy_from_slice(&moments.mean);
+        origin_low.copy_from_slice(&moments.low);
+        affine.set_origin(origin, origin_low);
+        moments.weight += weight;
+
+        let (gap_factor, sum_factor) =
+            ((before * (weight / moments.weight) / top).sqrt(), top / weight.sqrt());
+        let [sums, squares, peaks] = sums.totals();
+        let (sums, squares, peaks) = (&sums[..width], &squares[..width], &peaks[..width]);
+        let (gaps, spare, units) =
+            (&gaps[..width], &mut spare.row_mut(1)[..width], &moments.unit[..width]);
+        let (all_squares, all_peaks) = (&mut moments.squares[..width], &mut moments.peak[..width]);
+        for j in 0..width {
+            let (gap, excess) = (gaps[j] * gap_factor * units[j], sums[j].widen() * sum_factor);
+            spare[j] = T::of(gap);
+            all_squares[j] += top * (squares[j].widen() + gap * gap) - excess * excess;
+            let peak = peaks[j].widen();
+            all_peaks[j] = if peak > all_peaks[j] { peak } else { all_peaks[j] };
+        }
+        // A tile about its own mean has only rounding in excess.
+        if weight <= before && !matches!(tiles, Tiles::Scratch { .. }) {
+            excess.extend(sums.iter().map(|sum| sum.widen() * sum_factor));
+        }
+    }
+}
+
+impl<T: Real> Strip<T> for Running<'_, T> {
+    const WORK: usize = DEVIATING;
+
+    /// The spare row takes the gap between the means, so that the product of the tile merges it too.
+    fn fill(
+        &mut self,
+        rows: Range<usize>,
+        tile: &mut Tile<T>,
+        ahead: &mut Ahead,
+    ) -> Result<Filled> {
+        let (height, width) = (rows.len(), self.columns.len());
+        let (heaviest, top, weight) = self.weigh(rows.clone());
+        if weight == 0.0 {
+            return Ok(Filled::default());
+        }
+        if weight > self.moments.weight {
+            self.start_from(heaviest);
+            self.read(rows.clone(), tile, false, ahead);
+            self.move_origin(weight / top);
+            self.affine.set_origin(&self.parts[..width], &self.parts[width..2 * width]);
+        }
+        let kept = !matches!(self.tiles, Tiles::Scratch { .. });
+        self.read(rows, tile, kept, ahead);
+        vectorised(
+            #[inline(always)]
+            || self.merge(top, weight),
+        );
+        if kept {
+            let gaps = ArrayView1::from(&self.spare.row(1)[..width]);
+            self.cells(tile, (height + 1, width)).row_mut(height).assign(&gaps);
+        }
+        Ok(Filled { rows: height + 1, weight: top })
+    }
+}
