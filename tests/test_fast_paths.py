@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import sparse
-from support import assert_promise, planted
+from support import assert_close, assert_promise, planted
 
 import eckart
 
@@ -77,6 +77,48 @@ def test_scores_of_thin_and_thick_models(dtype, order, d, k, offset):
     X[700, d - 1] = np.inf
     with pytest.raises(ValueError, match=f"row 700, column {d - 1}"):
         model.transform(X)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("n", "k"), [(5, 1), (5, 4), (250, 9), (250, 210)])
+def test_scores_of_a_few_long_rows(order, n, k):
+    X = np.asarray(
+        np.random.default_rng(4).standard_normal((n, 400_000 // n + 3)) + 50, order=order
+    )
+    model = eckart.pca(X, k)
+    assert_close(model.transform(X), (X - X.mean(axis=0)) @ model.components.T)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("k", [0, 1, 2, 3, 7, 20, 125])
+def test_sparse_scores_of_any_number_of_components(dtype, store, k):
+    rng = np.random.default_rng(5)
+    X = (rng.standard_normal((3001, 130)) * (rng.random((3001, 130)) < 0.1)).astype(dtype)
+    model = eckart.pca(X, k, scale=True, whiten=True)
+    assert_close(model.transform(store(X)), model.transform(X), 1e-5 if dtype == "f4" else 1e-13)
+    X[2999, 7] = np.nan
+    with pytest.raises(ValueError, match="row 2999, column 7"):
+        model.transform(store(X))
+
+
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array])
+def test_sparse_scores_beside_a_column_of_timestamps(store):
+    rng = np.random.default_rng(6)
+    X = rng.standard_normal((500, 20)) * (rng.random((500, 20)) < 0.1)
+    X[:, 3] = 1.7e12 + rng.standard_normal(500)
+    model = eckart.pca(X, 4)
+    model.transform(store(X * (np.arange(20) != 3)))
+    assert_close(model.transform(store(X)), model.transform(X), 1e-13)
+
+
+@pytest.mark.parametrize(
+    "middle", [-(2**63) + 9, -(2**53), -(2**32), 0, 2**31, 2**53, 2**63 - 9, 2**63 + 9, 2**64 - 9]
+)
+def test_wide_integers_keep_their_last_bit(middle):
+    steps = np.random.default_rng(7).integers(-8, 8, (50, 11))
+    X = (steps.astype(object) + middle).astype("u8" if middle > 2**63 else "i8")
+    assert_close(eckart.covariance(X), np.cov(steps, rowvar=False), 1e-14)
 
 
 @pytest.mark.parametrize("store", [np.asarray, np.transpose, sparse.csr_array])

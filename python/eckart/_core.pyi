@@ -83,6 +83,7 @@ class Options:
 @final
 class Projection:
     def measure(self, what: str, rows: Array | Batch, out: Array | None) -> Any: ...
+    def coordinates_by_columns(self, transpose: Batch) -> Array | None: ...
 
 @final
 class Subspace:

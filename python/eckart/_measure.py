@@ -9,7 +9,8 @@ import numpy as np
 
 from . import _core
 from ._arguments import Array, Names
-from ._input import table
+from ._input import is_sparse, table
+from ._sparse import sparse_cells
 
 What = Literal["coordinates", "points", "closest_points", "residuals", "errors", "imputed"]
 
@@ -18,6 +19,15 @@ What = Literal["coordinates", "points", "closest_points", "residuals", "errors",
 def score_names(count: int) -> Names:
     """The labels of a frame of scores."""
     return tuple(f"PC{index + 1}" for index in range(count))
+
+
+def _coordinates_of_csc(projection: _core.Projection, X: Any) -> Array | None:
+    """The scores of compressed columns, unless they must be turned into rows first."""
+    if not is_sparse(X) or X.format != "csc" or isinstance(cells := sparse_cells(X), list):
+        return None
+    (rows, columns), _, starts, indices, values = cells
+    transpose = _core.Batch(((columns, rows), True, starts, indices, values))
+    return projection.coordinates_by_columns(transpose)
 
 
 def measure(
@@ -29,6 +39,9 @@ def measure(
 ) -> Any:
     """Measure each row of `X`. `names` are the labels of the columns that were fitted."""
     if type(X) is np.ndarray and (result := projection.measure(what, X, out)) is not None:
+        return result
+    is_plain = what == "coordinates" and out is None
+    if is_plain and (result := _coordinates_of_csc(projection, X)) is not None:
         return result
     rows = table(X, names=None if what == "points" else names, row_ok=True)
     if what == "points" and rows.names is not None:

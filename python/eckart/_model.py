@@ -150,6 +150,10 @@ class PCAModel:
 
     def transform(self, X: object, *, out: Array | None = None) -> Any:
         """The scores of each row, written to `out` if that is given."""
+        if type(X) is np.ndarray:  # One row is scored in the time of a few calls.
+            scores = self._projection.measure("coordinates", X, out)
+            if scores is not None:
+                return scores
         return self._measure("coordinates", X, out)
 
     def inverse_transform(self, Z: object, *, out: Array | None = None) -> Any:

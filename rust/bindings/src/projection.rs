@@ -7,7 +7,7 @@ use ndarray::{ArrayViewMut2, Axis};
 use numpy::{Element, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{AnyArray, block, matrix_mut, output};
+use crate::arrays::{AnyArray, block, empty, matrix_mut, output};
 use crate::batch::Batch;
 use crate::runtime::{run, to_python};
 
@@ -44,9 +44,32 @@ impl Projection {
             (eckart::Batch::new(Matrix::Dense(block.into())), std::slice::from_ref(array));
         with_real!(batch.precision(), T => self.measure_in::<T>(py, what, &batch, array.ndim() == 1, inputs, out)).map(Some)
     }
+
+    /// The coordinates of the transpose of a sparse batch, or `None` if they need its rows.
+    fn coordinates_by_columns<'py>(
+        &self,
+        py: Python<'py>,
+        transpose: &Batch,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let Some(sparse) = transpose.rows().sparse() else { return Ok(None) };
+        let (projection, rows) = (self.projection(), sparse.shape().1);
+        with_real!(transpose.rows().precision(), T => {
+            let result = empty::<T>(py, &[rows, projection.shape().0])?;
+            let cells = matrix_mut(&result, rows);
+            let is_done = run(py, || projection.coordinates_by_columns(sparse, cells))?;
+            Ok(is_done.then(|| result.into_any()))
+        })
+    }
 }
 
 impl Projection {
+    fn projection(&self) -> &eckart::Projection {
+        match &self.0 {
+            Owner::Model(model) => model.projection(),
+            Owner::Subspace(subspace) => subspace.projection(),
+        }
+    }
+
     fn measure_in<'py, T: Real + Element>(
         &self,
         py: Python<'py>,
@@ -56,10 +79,7 @@ impl Projection {
         inputs: &[AnyArray<'py>],
         out: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let projection = match &self.0 {
-            Owner::Model(model) => model.projection(),
-            Owner::Subspace(subspace) => subspace.projection(),
-        };
+        let projection = self.projection();
         let (rows, (count, width)) = (batch.shape().0, projection.shape());
         let shape = [rows, if what == "coordinates" { count } else { width }];
         let result = output::<T>(

@@ -6,11 +6,13 @@ use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Zip, s};
 
-use crate::data::{Affine, Direct, Implicit, Reader, Scaling, Slab};
+use crate::data::{
+    Affine, Direct, Implicit, Operand as Folded, Reader, Scaling, Slab, SparseColumns,
+};
 use crate::linalg::{
     Ahead, SHORT, Tile, Update, copy, multiply, multiply_thin, suits_dots, vectorised,
 };
-use crate::{Batch, Error, Precision, Real, Result, pool};
+use crate::{Batch, Error, Precision, Real, Result, Sparse, pool};
 
 /// An orthonormal basis, with the centring and scaling that rows get before they meet it.
 ///
@@ -30,6 +32,8 @@ pub struct Projection {
 struct Operands<T> {
     affine: OnceLock<Affine<T>>,
     tiles: [OnceLock<Tile<T>>; 4],
+    /// The axes and the whitened axes, for cells that are read as they are stored.
+    folded: [OnceLock<Folded<T>>; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +49,11 @@ enum Operand {
 impl Projection {
     pub(crate) fn new(scaling: Scaling, basis: Array2<f64>, deviations: Option<Vec<f64>>) -> Self {
         fn empty<T>() -> Operands<T> {
-            Operands { affine: OnceLock::new(), tiles: Default::default() }
+            Operands {
+                affine: OnceLock::new(),
+                tiles: Default::default(),
+                folded: Default::default(),
+            }
         }
         let gain = |deviation: &f64| if *deviation > 0.0 { deviation.recip() } else { 0.0 };
         let whitened = deviations.as_ref().map(|deviations| {
@@ -70,8 +78,14 @@ impl Projection {
     }
 
     /// d × k.
-    fn whitened_axes(&self) -> ArrayView2<'_, f64> {
-        self.whitened.as_ref().unwrap_or(&self.basis).t()
+    fn axes(&self, axes: Operand) -> ArrayView2<'_, f64> {
+        let is_whitened = matches!(axes, Operand::WhitenedAxes);
+        self.whitened.as_ref().filter(|_| is_whitened).unwrap_or(&self.basis).t()
+    }
+
+    fn folded<T: Real>(&self, axes: Operand) -> &Folded<T> {
+        self.operands().folded[axes as usize]
+            .get_or_init(|| Folded::new(&self.scaling, self.axes(axes)))
     }
 
     fn operand<T: Real>(&self, operand: Operand) -> ArrayView2<'_, T> {
@@ -80,10 +94,8 @@ impl Projection {
             && count > 0
             && suits_dots((width, count));
         let make = || match operand {
-            Operand::Axes if is_turned => Tile::of(self.basis.view()),
-            Operand::WhitenedAxes if is_turned => Tile::of(self.whitened_axes().t()),
-            Operand::Axes => Tile::of(self.basis.t()),
-            Operand::WhitenedAxes => Tile::of(self.whitened_axes()),
+            _ if is_turned => Tile::of(self.axes(operand).t()),
+            Operand::Axes | Operand::WhitenedAxes => Tile::of(self.axes(operand)),
             Operand::Basis => Tile::of(self.basis.view()),
             Operand::UnscaledBasis => {
                 Tile::of((&self.basis / &Array1::from(self.scaling.factor.clone())).view())
@@ -93,60 +105,87 @@ impl Projection {
         if is_turned { tile.corner(count, width).reversed_axes() } else { tile.padded() }
     }
 
-    /// Visits each slab with its coordinates along `axes`, once they are known to be finite.
-    fn sweep<T: Real>(
+    /// Calls `work` with a reader that clears the rows of zero weight.
+    fn read<T: Real, R>(
         &self,
         batch: &Batch,
-        axes: Operand,
-        out: ArrayViewMut2<T>,
-        visit: impl Fn(&mut Slab<T>, &Slab<T>, ArrayViewMut2<T>, &mut Vec<T>) + Sync,
-    ) -> Result<()> {
+        work: impl FnOnce(Reader<T>) -> Result<R>,
+    ) -> Result<R> {
         batch.require_width(self.shape().1, "the fitted space")?;
         let present: Option<Vec<f64>> = batch
             .weights()
             .map(|weights| weights.iter().map(|&weight| f64::from(weight > 0.0)).collect());
-        let reader = Reader { roots: present.as_deref(), ..Reader::plain(batch, self.affine()) };
-        let (axes, count) = (self.operand(axes), self.shape().0.max(1));
-        reader.sweep_into(
-            out,
-            count,
-            || (reader.scores(count), Vec::new()),
-            |(scores, scratch), rows, slab, out, ahead| {
-                scores.assign_product(slab, axes, ahead);
-                require(scores.is_finite(), batch, rows)?;
-                visit(slab, scores, out, scratch);
-                Ok(())
-            },
-        )
+        work(Reader { roots: present.as_deref(), ..Reader::plain(batch, self.affine()) })
+    }
+
+    /// Visits each slab with its coordinates, once they are known to be finite.
+    fn sweep<T: Real>(
+        &self,
+        batch: &Batch,
+        out: ArrayViewMut2<T>,
+        visit: impl Fn(&mut Slab<T>, &Slab<T>, ArrayViewMut2<T>, &mut Vec<T>) + Sync,
+    ) -> Result<()> {
+        let (axes, count) = (self.operand(Operand::Axes), self.shape().0.max(1));
+        self.read(batch, |reader| {
+            reader.sweep_into(
+                out,
+                count,
+                || (reader.scores(count), Vec::new()),
+                |(scores, scratch), rows, slab, out, ahead| {
+                    scores.assign_product(slab, axes, ahead);
+                    require(scores.is_finite(), batch, rows)?;
+                    visit(slab, scores, out, scratch);
+                    Ok(())
+                },
+            )
+        })
     }
 
     /// The coordinates of each row, whitened if the projection is.
-    pub fn coordinates<T: Real>(&self, batch: &Batch, mut out: ArrayViewMut2<T>) -> Result<()> {
-        let (rows, count) = out.dim();
-        if let Some(implicit) = self.implicit(batch)? {
-            implicit.product_into::<T, T>(self.whitened_axes(), out.view_mut())?;
-            return require(
-                count > 0 && out.iter().all(|score| score.is_finite())
-                    || count == 0 && batch.require_finite(0..rows).is_ok(),
-                batch,
-                0..rows,
-            );
-        }
-        // Folding the scaling into an axis takes as long as copying a few dozen rows.
-        if rows >= 32 * count.max(T::LINE)
+    pub fn coordinates<T: Real>(&self, batch: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
+        let ((rows, count), axes) = (out.dim(), Operand::WhitenedAxes);
+        let is_plain = count > 0 && batch.weights().is_none();
+        let is_finite = if let Some(implicit) = self.implicit(batch)? {
+            self.sparse_coordinates(&implicit, axes, out)?
+        } else if rows == 1 && is_plain {
+            return self.row_coordinates(batch, out);
+        } else if rows >= 32 * count.max(T::LINE)
             && self.shape().1 >= 4 * SHORT
-            && count > 0
-            && batch.weights().is_none()
+            && is_plain
             && let Some(direct) = Direct::<T>::new(batch, &self.scaling, false)
         {
-            return require(direct.product_into(self.whitened_axes(), out)?, batch, 0..rows);
+            direct.product_into(self.folded(axes), out)?
+        } else {
+            self.read(batch, |reader| reader.product_into(self.operand::<T>(axes), out))?
+        };
+        require(is_finite, batch, 0..rows)
+    }
+
+    /// Returns whether they are all finite.
+    fn sparse_coordinates<T: Real>(
+        &self,
+        implicit: &Implicit,
+        axes: Operand,
+        out: ArrayViewMut2<T>,
+    ) -> Result<bool> {
+        match implicit.is_altered() {
+            true => implicit.product_into(&implicit.operand::<T>(self.axes(axes)), out),
+            false => implicit.product_into(self.folded::<T>(axes), out),
         }
-        if rows == 1 && count > 0 && batch.weights().is_none() {
-            return self.row_coordinates(batch, out);
+    }
+
+    /// The coordinates of the rows whose compressed columns are the rows of `transpose`, without
+    /// turning those. `out` is row-major. If this returns false, [`Self::coordinates`] must do it.
+    pub fn coordinates_by_columns<T: Real>(
+        &self,
+        transpose: &Sparse,
+        out: ArrayViewMut2<T>,
+    ) -> Result<bool> {
+        let fits = transpose.shape() == (self.shape().1, out.nrows()) && !out.is_empty();
+        match fits.then(|| SparseColumns::new(transpose, &self.scaling)).flatten() {
+            Some(columns) => columns.product_into(self.folded(Operand::WhitenedAxes), out),
+            None => Ok(false),
         }
-        self.sweep(batch, Operand::WhitenedAxes, out, |_, scores, out, _| {
-            copy(scores.view().slice(s![.., ..count]), out)
-        })
     }
 
     /// Serves one row without allocating.
@@ -175,7 +214,7 @@ impl Projection {
         require(out.fold(true, |finite, score| finite & score.is_finite()), batch, 0..1)
     }
 
-    fn implicit<'a>(&self, batch: &'a Batch) -> Result<Option<Implicit<'a>>> {
+    fn implicit<'a>(&'a self, batch: &'a Batch) -> Result<Option<Implicit<'a>>> {
         batch.require_width(self.shape().1, "the fitted space")?;
         batch
             .sparse()
@@ -196,7 +235,7 @@ impl Projection {
 
     /// Each row less its projection, in the centred and scaled space.
     pub fn residuals<T: Real>(&self, batch: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
-        self.sweep(batch, Operand::Axes, out, |slab, scores, out, _| {
+        self.sweep(batch, out, |slab, scores, out, _| {
             self.subtract_projection(slab.view_mut(), scores.view());
             copy(slab.view(), out);
         })
@@ -209,27 +248,22 @@ impl Projection {
         }
         // By Pythagoras, unless that cancels more than this share of the digits that matter.
         let least = T::of(if T::PRECISION == Precision::Single { 5e-2 } else { 1e-3 });
-        self.sweep(
-            batch,
-            Operand::Axes,
-            out.insert_axis(Axis(1)),
-            |slab, scores, mut out, squares| {
-                scores.row_squares(squares);
-                let mut out = out.column_mut(0);
-                Zip::from(&mut out).and(&*squares).for_each(|out, kept| *out = *kept);
+        self.sweep(batch, out.insert_axis(Axis(1)), |slab, scores, mut out, squares| {
+            scores.row_squares(squares);
+            let mut out = out.column_mut(0);
+            Zip::from(&mut out).and(&*squares).for_each(|out, kept| *out = *kept);
+            slab.row_squares(squares);
+            let mut is_sound = true;
+            Zip::from(&mut out).and(&*squares).for_each(|out, whole| {
+                *out = *whole - *out;
+                is_sound &= *out >= least * *whole;
+            });
+            if !is_sound {
+                self.subtract_projection(slab.view_mut(), scores.view());
                 slab.row_squares(squares);
-                let mut is_sound = true;
-                Zip::from(&mut out).and(&*squares).for_each(|out, whole| {
-                    *out = *whole - *out;
-                    is_sound &= *out >= least * *whole;
-                });
-                if !is_sound {
-                    self.subtract_projection(slab.view_mut(), scores.view());
-                    slab.row_squares(squares);
-                    Zip::from(out).and(&*squares).for_each(|out, error| *out = *error);
-                }
-            },
-        )
+                Zip::from(out).and(&*squares).for_each(|out, error| *out = *error);
+            }
+        })
     }
 
     /// By Pythagoras. Only a row whose error that would cancel is made dense.
@@ -241,7 +275,7 @@ impl Projection {
     ) -> Result<()> {
         let (count, width) = self.shape();
         let mut scores = Array2::<f64>::zeros((out.len(), count));
-        implicit.product_into::<f64, f64>(self.basis.t(), scores.view_mut())?;
+        self.sparse_coordinates(implicit, Operand::Axes, scores.view_mut())?;
         let (empty, share) = (implicit.empty_row_square(), pool::share(out.len(), 1, 256));
         let mut parts: Vec<_> = out.axis_chunks_iter_mut(Axis(0), share).collect();
         let measure = |index: usize, part: &mut ArrayViewMut1<T>| {
@@ -287,7 +321,7 @@ impl Projection {
     /// The closest point to each row, in the original units. `out` has contiguous rows.
     pub fn closest_points<T: Real>(&self, batch: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
         let origin = self.restoring();
-        self.sweep(batch, Operand::Axes, out, |_, scores, out, _| {
+        self.sweep(batch, out, |_, scores, out, _| {
             self.restore(scores.view().slice(s![.., ..self.shape().0]), &origin, out)
         })
     }

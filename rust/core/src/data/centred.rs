@@ -72,7 +72,7 @@ impl<'a> Centred<'a> {
             return with_dense!(self, precision, dense => dense.product(vectors));
         };
         let mut product = Array2::zeros((self.shape().0, vectors.ncols()));
-        with_real!(precision, T => implicit.product_into::<T, f64>(vectors, product.view_mut()))?;
+        with_real!(precision, T => implicit.product_into(&implicit.operand::<T>(vectors), product.view_mut()))?;
         Ok(product)
     }
 

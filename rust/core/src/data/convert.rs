@@ -83,10 +83,15 @@ macro_rules! wide_cells {
     ($($type:ty),*) => {$(
         impl Cell for $type {
             /// Past 2⁵³ the low bits do not fit in a double, so they join after the subtraction.
+            /// Each half goes through the low bits of a power of two, as AVX2 converts no such cell.
             #[inline(always)]
             fn minus<T: Real>(self, origin: T) -> T {
-                let low = if self.abs_diff(0) >> 53 == 0 { 0 } else { self & 0x7ff };
-                T::of((self - low) as f64) - origin + T::of(low as f64)
+                const UNITS: [f64; 2] = [(1u128 << 84) as f64, (1u64 << 52) as f64];
+                let bits = (self ^ <$type>::MIN) as u64;
+                let high = f64::from_bits(UNITS[0].to_bits() | bits >> 32) - (UNITS[0] - <$type>::MIN as f64);
+                let low = f64::from_bits(UNITS[1].to_bits() | bits & 0xffff_ffff) - UNITS[1];
+                let rounded = high + low;
+                T::of(rounded) - origin + T::of(high - rounded + low)
             }
         }
     )*};

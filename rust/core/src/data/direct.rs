@@ -6,7 +6,9 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::margins::{Margins, Operand, Sums};
 use super::{Batch, Scaling, Slab};
-use crate::linalg::{Ahead, Tile, Update, copy, lanes, multiply, multiply_thin, suits_dots};
+use crate::linalg::{
+    Ahead, Tile, Update, copy, lanes, multiply, multiply_thin, pads_much, suits_dots,
+};
 use crate::{Real, Result, pool};
 
 /// The most rows in a slab.
@@ -15,31 +17,21 @@ const TALLEST: usize = 192;
 /// The matrix `A`, or its transpose, from cells of the kernel's own type along a contiguous axis.
 pub(crate) struct Direct<'a, T> {
     cells: ArrayView2<'a, T>,
-    margins: Margins,
-    /// Whether all rows have the same offset and factor, which are then kept for one slab only.
-    is_uniform: bool,
+    margins: Margins<'a>,
 }
 
 impl<'a, T: Real> Direct<'a, T> {
     /// `None` unless the cells and the scaling allow it.
-    pub fn new(batch: &'a Batch, scaling: &Scaling, transposed: bool) -> Option<Self> {
+    pub fn new(batch: &'a Batch, scaling: &'a Scaling, transposed: bool) -> Option<Self> {
         // The cells of an absent row may be NaN, which no factor clears.
         let is_whole = || batch.weights().is_none_or(|weights| !weights.contains(&0.0));
         let is_sound = || scaling.is_near && scaling.suits(T::PRECISION) && is_whole();
         let cells = batch.view::<T>().filter(|_| is_sound())?;
-        let is_uniform = !transposed && batch.weights().is_none();
-        let rows = if is_uniform { TALLEST } else { cells.nrows() };
-        let margins = Margins::new(scaling, batch.weights(), rows);
+        let margins = Margins::new(scaling, batch.weights());
         Some(match transposed {
-            true => {
-                Self { cells: cells.reversed_axes(), margins: margins.transposed(), is_uniform }
-            }
-            false => Self { cells, margins, is_uniform },
+            true => Self { cells: cells.reversed_axes(), margins: margins.transposed() },
+            false => Self { cells, margins },
         })
-    }
-
-    fn in_margin(&self, rows: &Range<usize>) -> Range<usize> {
-        if self.is_uniform { 0..rows.len() } else { rows.clone() }
     }
 
     fn by_columns(&self) -> bool {
@@ -107,15 +99,14 @@ impl<'a, T: Real> Direct<'a, T> {
             if let Some(columns) = &columns {
                 let out = scores.corner_mut(rows.len(), count);
                 multiply_thin(slab, columns.t(), out, Update::Assign, ahead);
-            } else if self.by_columns() && 3 * count <= 2 * padded {
-                // Vectors of scores would be largely empty, so they run along the rows instead.
+            } else if self.by_columns() && pads_much::<T>(count) {
                 turned.rows = rows.len();
                 self.multiply(slab, vectors, turned.view_mut(), ahead);
                 copy(turned.view(), scores.corner_mut(rows.len(), count));
             } else {
                 self.multiply(slab, vectors, scores.corner_mut(rows.len(), padded), ahead);
             }
-            self.margins.score(self.in_margin(&rows), operand, &mut scores);
+            self.margins.score(rows.clone(), operand, &mut scores);
             visit(rows, &mut scores, ahead);
         }
         Ok(())
@@ -124,17 +115,17 @@ impl<'a, T: Real> Direct<'a, T> {
     /// Writes `A·vectors` to `out`, and returns whether all of it is finite.
     pub fn product_into<C: Real>(
         &self,
-        vectors: ArrayView2<f64>,
+        operand: &Operand<T>,
         mut out: ArrayViewMut2<C>,
     ) -> Result<bool> {
-        let (operand, count) = (self.margins.operand(vectors), vectors.ncols());
+        let count = out.ncols();
         let share = pool::share(out.nrows(), self.step(), 100_000 / self.cells.ncols());
         let mut parts: Vec<_> =
             out.axis_chunks_iter_mut(Axis(0), share).map(|part| (part, true)).collect();
         pool::parallel(self.cost(count), || {
             pool::for_each(&mut parts, |index, (part, is_finite)| {
                 let first = index * share;
-                self.sweep(first..first + part.nrows(), &operand, (count, 1), |rows, scores, _| {
+                self.sweep(first..first + part.nrows(), operand, (count, 1), |rows, scores, _| {
                     *is_finite &= scores.is_finite();
                     let out = part.slice_mut(s![rows.start - first..rows.end - first, ..]);
                     copy(scores.corner(rows.len(), count), out);
@@ -147,7 +138,7 @@ impl<'a, T: Real> Direct<'a, T> {
     /// `A·vectors`.
     pub fn product(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
         let mut product = Array2::zeros((self.cells.nrows(), vectors.ncols()));
-        self.product_into(vectors, product.view_mut())?;
+        self.product_into(&self.margins.operand(vectors), product.view_mut())?;
         Ok(product)
     }
 
@@ -159,7 +150,7 @@ impl<'a, T: Real> Direct<'a, T> {
             let mut sum = Tile::<T>::new(width, padded);
             let mut offsets = vec![0.0; operand.scaled.stride()];
             self.sweep(share, &operand, (count, 2), |rows, scores, ahead| {
-                self.margins.weigh(self.in_margin(&rows), scores, &mut offsets);
+                self.margins.weigh(rows.clone(), scores, &mut offsets);
                 let slab = self.cells.slice(s![rows.clone(), ..]);
                 multiply(slab.t(), scores.top(rows.len()), sum.view_mut(), Update::Add(1.0), ahead);
             })?;

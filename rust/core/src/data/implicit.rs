@@ -19,7 +19,7 @@ const STEP: usize = 64;
 /// Sparse rows, with what is still to be done to them.
 pub(crate) struct Implicit<'a> {
     pub(super) sparse: Cow<'a, Sparse<'a>>,
-    pub(super) margins: Margins,
+    pub(super) margins: Margins<'a>,
 }
 
 impl<'a> Implicit<'a> {
@@ -31,16 +31,16 @@ impl<'a> Implicit<'a> {
     /// that stay within `1 / max_loss` of theirs, which are nearly full, are centred in a copy instead.
     pub fn new(
         sparse: &'a Sparse<'a>,
-        scaling: &Scaling,
+        scaling: &'a Scaling,
         weights: Option<&[f64]>,
         max_loss: f64,
     ) -> Result<Self> {
-        let mut margins = Margins::new(scaling, weights, sparse.shape().0);
+        let mut margins = Margins::new(scaling, weights);
         let hugging = hugging_columns(sparse, scaling, weights, max_loss);
         if hugging.is_empty() {
             return Ok(Self { sparse: Cow::Borrowed(sparse), margins });
         }
-        hugging.iter().for_each(|&column| margins.across.offset[column as usize] = 0.0);
+        hugging.iter().for_each(|&column| margins.across.offsets.to_mut()[column as usize] = 0.0);
         let centred = sparse.rebuilt(hugging.len() * sparse.shape().0, |row, cells| {
             sparse.for_cells(row, |column, value| cells.push((column as u32, value)));
             for &column in &hugging {
@@ -77,36 +77,41 @@ impl<'a> Implicit<'a> {
         self.margins.score(rows, operand, scores);
     }
 
-    /// Writes `A·vectors` to `out`.
+    /// Whether some columns were centred in a copy. An operand made for the scaling then does not suit.
+    pub fn is_altered(&self) -> bool {
+        matches!(self.sparse, Cow::Owned(_))
+    }
+
+    pub fn operand<T: Real>(&self, vectors: ArrayView2<f64>) -> Operand<T> {
+        self.margins.operand(vectors)
+    }
+
+    /// Writes `A·vectors` to `out`, and returns whether all of it is finite.
     pub fn product_into<T: Real, C: Real>(
         &self,
-        vectors: ArrayView2<f64>,
+        operand: &Operand<T>,
         mut out: ArrayViewMut2<C>,
-    ) -> Result<()> {
-        let shares = self.sparse.shares(1 << 16);
-        for columns in pool::pieces(0..vectors.ncols(), T::LINE) {
-            let operand = self.margins.operand::<T>(vectors.slice(s![.., columns.clone()]));
-            let mut rest = out.slice_mut(s![.., columns.clone()]);
-            let mut parts = Vec::new();
-            for rows in &shares {
-                let part;
-                (part, rest) = rest.split_at(Axis(0), rows.len());
-                parts.push(part);
-            }
-            pool::parallel(self.cost(), || {
-                pool::for_each(&mut parts, |share, part| {
-                    let mut scores = Tile::new(STEP, T::LINE);
-                    for (rows, out) in pool::pieces(shares[share].clone(), STEP)
-                        .zip(part.axis_chunks_iter_mut(Axis(0), STEP))
-                    {
-                        self.score(rows, &operand, &mut scores);
-                        copy(scores.corner(out.nrows(), out.ncols()), out);
-                    }
-                    Ok(())
-                })
-            })?;
+    ) -> Result<bool> {
+        let (count, lines) = (out.ncols(), out.ncols().div_ceil(T::LINE).max(1));
+        let mut parts = Vec::new();
+        for rows in self.sparse.shares((1 << 14) / lines + 1) {
+            let part;
+            (part, out) = out.split_at(Axis(0), rows.len());
+            parts.push((rows, part, true));
         }
-        Ok(())
+        pool::parallel(3.0 * self.cost() * lines as f64, || {
+            pool::for_each(&mut parts, |_, (share, part, is_finite)| {
+                let mut scores = Tile::new(STEP.min(share.len()), count);
+                let outs = part.axis_chunks_iter_mut(Axis(0), STEP);
+                for (rows, out) in pool::pieces(share.clone(), STEP).zip(outs) {
+                    self.score(rows, operand, &mut scores);
+                    *is_finite &= scores.is_finite();
+                    copy(scores.corner(out.nrows(), count), out);
+                }
+                Ok(())
+            })
+        })?;
+        Ok(parts.iter().all(|(.., is_finite)| *is_finite))
     }
 
     /// `Aᵀ·A·vectors`, in one sweep for each line of vectors.
@@ -146,7 +151,7 @@ impl<'a> Implicit<'a> {
         let (mut stored, mut replaced) = (0.0, 0.0);
         self.sparse.for_cells(row, |column, value| {
             let (offset, factor) =
-                (self.margins.across.offset[column], self.margins.across.factor[column]);
+                (self.margins.across.offset(column), self.margins.across.factor(column));
             stored += ((value - offset) * factor).powi(2);
             replaced += (offset * factor).powi(2);
         });
@@ -155,14 +160,14 @@ impl<'a> Implicit<'a> {
 
     /// The sum of squares of a row with no stored cell.
     pub fn empty_row_square(&self) -> f64 {
-        self.margins
-            .across
-            .offset
-            .iter()
-            .zip(&self.margins.across.factor)
-            .map(|(offset, factor)| (offset * factor).powi(2))
-            .sum()
+        let across = &self.margins.across;
+        (0..self.shape().1).map(|j| (across.offset(j) * across.factor(j)).powi(2)).sum()
     }
+}
+
+pub(super) fn hugs(scaling: &Scaling, column: usize, value: f64, max_loss: f64) -> bool {
+    let origin = scaling.origin[column];
+    (value - origin).abs() * max_loss < origin.abs() && scaling.factor[column] != 0.0
 }
 
 /// Judged on a sample of the rows: a column that hugs its mean does so in most of any sample.
@@ -175,8 +180,7 @@ fn hugging_columns(
     let (mut votes, sample) = (Vec::new(), sample(sparse.shape().0, weights));
     for &row in &sample {
         sparse.for_cells(row, |column, value| {
-            let origin = scaling.origin[column];
-            if (value - origin).abs() * max_loss < origin.abs() && scaling.factor[column] != 0.0 {
+            if hugs(scaling, column, value, max_loss) {
                 votes.push(column as u32);
             }
         });
@@ -190,9 +194,8 @@ fn hugging_columns(
 fn sample(rows: usize, weights: Option<&[f64]>) -> Vec<usize> {
     const SIZE: usize = 63;
     let Some(weights) = weights else {
-        return (0..if rows > 0 { SIZE } else { 0 })
-            .map(|at| (2 * at + 1) * rows / (2 * SIZE))
-            .collect();
+        let size = SIZE.min(rows);
+        return (0..size).map(|at| (2 * at + 1) * rows / (2 * size)).collect();
     };
     let step = weights.iter().sum::<f64>() / SIZE as f64;
     let (mut drawn, mut reached) = (Vec::new(), 0.0);

@@ -1,5 +1,6 @@
 //! Centring, scaling and weights, applied around a product with the cells as they are stored.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
@@ -8,23 +9,31 @@ use super::Scaling;
 use crate::Real;
 use crate::linalg::{Tile, copy, vectorised};
 
-/// The offsets and factors along one axis.
-pub(super) struct Margin {
-    pub offset: Vec<f64>,
-    pub factor: Vec<f64>,
+/// The offsets and factors along one axis. An empty list stands for ones.
+#[derive(Default)]
+pub(super) struct Margin<'a> {
+    pub offsets: Cow<'a, [f64]>,
+    factors: Cow<'a, [f64]>,
 }
 
 /// Stands for the matrix whose cell is `down.factor·(stored − down.offset·across.offset)·across.factor`.
-pub(super) struct Margins {
-    pub down: Margin,
-    pub across: Margin,
+pub(super) struct Margins<'a> {
+    pub down: Margin<'a>,
+    pub across: Margin<'a>,
 }
 
 /// Vectors that are ready to meet the stored rows.
-pub(super) struct Operand<T> {
-    pub scaled: Tile<T>,
+pub(crate) struct Operand<T> {
+    pub(super) scaled: Tile<T>,
     /// What the offsets take from the product of a row.
-    shift: Vec<f64>,
+    pub(super) shift: Vec<f64>,
+}
+
+impl<T: Real> Operand<T> {
+    /// For rows that are not transposed.
+    pub fn new(scaling: &Scaling, vectors: ArrayView2<f64>) -> Self {
+        Margins::new(scaling, None).operand(vectors)
+    }
 }
 
 /// The part of `Aᵀ·A·vectors` that comes from some of the rows.
@@ -43,19 +52,29 @@ impl<T: Real> Sums<T> {
     }
 }
 
-impl Margin {
+impl Margin<'_> {
+    #[inline(always)]
+    pub fn offset(&self, at: usize) -> f64 {
+        *self.offsets.get(at).unwrap_or(&1.0)
+    }
+
+    #[inline(always)]
+    pub fn factor(&self, at: usize) -> f64 {
+        *self.factors.get(at).unwrap_or(&1.0)
+    }
+
     /// Multiplies each row of `tile` by its factor, and adds it to `sums` times its offset.
     fn weigh<T: Real>(&self, rows: Range<usize>, tile: &mut Tile<T>, sums: &mut [f64]) {
-        let (factors, offsets) = (&self.factor[rows.clone()], &self.offset[rows]);
         let stride = tile.stride();
         vectorised(
             #[inline(always)]
             || {
                 for (first, sums) in (0..stride).step_by(8).zip(sums.as_chunks_mut::<8>().0) {
-                    let (rows, mut held) = (tile.values_mut().chunks_exact_mut(stride), *sums);
-                    for (row, (factor, offset)) in rows.zip(factors.iter().zip(offsets)) {
+                    let mut held = *sums;
+                    for (row, at) in tile.values_mut().chunks_exact_mut(stride).zip(rows.clone()) {
+                        let (factor, offset) = (self.factor(at), self.offset(at));
                         let line = row[first..].first_chunk_mut::<8>().expect("whole lines");
-                        *line = std::array::from_fn(|lane| line[lane] * T::of(*factor));
+                        *line = std::array::from_fn(|lane| line[lane] * T::of(factor));
                         held = std::array::from_fn(|lane| held[lane] + offset * line[lane].widen());
                     }
                     *sums = held;
@@ -66,14 +85,12 @@ impl Margin {
 
     /// Takes from each row of `tile` its offset times `shift`, and multiplies by its factor.
     fn centre<T: Real>(&self, rows: Range<usize>, tile: &mut Tile<T>, shift: &[f64]) {
-        let margins = self.factor[rows.clone()].iter().zip(&self.offset[rows]);
         let stride = tile.stride();
         vectorised(
             #[inline(always)]
             || {
-                for (row, (factor, offset)) in
-                    tile.values_mut().chunks_exact_mut(stride).zip(margins)
-                {
+                for (row, at) in tile.values_mut().chunks_exact_mut(stride).zip(rows) {
+                    let (factor, offset) = (self.factor(at), self.offset(at));
                     let lines = row.as_chunks_mut::<8>().0.iter_mut();
                     for (line, shift) in lines.zip(shift.as_chunks::<8>().0) {
                         *line = std::array::from_fn(|lane| {
@@ -86,12 +103,12 @@ impl Margin {
     }
 }
 
-impl Margins {
-    pub fn new(scaling: &Scaling, weights: Option<&[f64]>, rows: usize) -> Self {
-        let roots = weights.map_or_else(|| vec![1.0; rows], |weights| scaling.roots(weights));
+impl<'a> Margins<'a> {
+    pub fn new(scaling: &'a Scaling, weights: Option<&[f64]>) -> Self {
+        let roots = weights.map(|weights| scaling.roots(weights)).unwrap_or_default();
         Self {
-            down: Margin { offset: vec![1.0; rows], factor: roots },
-            across: Margin { offset: scaling.origin.clone(), factor: scaling.factor.clone() },
+            down: Margin { factors: roots.into(), ..Margin::default() },
+            across: Margin { offsets: (&scaling.origin).into(), factors: (&scaling.factor).into() },
         }
     }
 

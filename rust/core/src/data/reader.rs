@@ -6,8 +6,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::{Affine, Batch, Slab};
 use crate::linalg::{
-    Ahead, Filled, SHORT, Strip, Tile, Update, accumulate_scatter, copy, lanes, multiply,
-    scatter_share, strip_ranges, to_standard, vectorised,
+    Ahead, Filled, SHORT, Strip, Tile, Update, accumulate_scatter, lanes, multiply, scatter_share,
+    strip_ranges, to_standard, vectorised,
 };
 use crate::{Real, Result, pool};
 
@@ -67,7 +67,7 @@ impl<'a, T: Real> Reader<'a, T> {
     }
 
     /// Rows in a slab: few enough for the cache, and enough for long runs and full register blocks.
-    fn slab_rows(&self) -> usize {
+    pub(super) fn slab_rows(&self) -> usize {
         let (rows, columns) = self.shape();
         let fitting = |bytes: usize| bytes / (columns.max(1) * size_of::<T>());
         let height = if self.by_columns() {
@@ -146,18 +146,8 @@ impl<'a, T: Real> Reader<'a, T> {
 
     /// `A·vectors`.
     pub fn product(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let (operand, count) = (Tile::<T>::of(vectors), vectors.ncols());
-        let mut product = Array2::zeros((self.shape().0, count));
-        self.sweep_into(
-            product.view_mut(),
-            count,
-            || self.scores(count),
-            |scores, _, slab, out, ahead| {
-                scores.assign_product(slab, operand.padded(), ahead);
-                copy(scores.view(), out);
-                Ok(())
-            },
-        )?;
+        let mut product = Array2::zeros((self.shape().0, vectors.ncols()));
+        self.product_into(Tile::<T>::of(vectors).padded(), product.view_mut())?;
         Ok(product)
     }
 

@@ -42,6 +42,12 @@ impl<T: Real> Slab<T> {
         multiply_thin(rows.view(), operand, self.view_mut(), Update::Assign, ahead);
     }
 
+    /// The sum with a slab of the same shape.
+    pub fn plus(mut self, other: Self) -> Self {
+        self.tile.add(&other.tile);
+        self
+    }
+
     /// Whether all that the slab has held is finite.
     pub fn is_finite(&self) -> bool {
         self.tile.is_finite()

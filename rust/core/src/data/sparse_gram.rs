@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, Axis};
 
-use super::margins::Margin;
+use super::margins::Margins;
 use super::{Implicit, Sparse};
 use crate::{Result, pool};
 
@@ -42,26 +42,17 @@ impl Implicit<'_> {
         let (rows, width) = self.shape();
         let (mut crossed, mut offsets) =
             (vec![Compensated::default(); width], Compensated::default());
-        let Margin { offset: down_offset, factor: down_factor } = &self.margins.down;
-        for (offset, factor) in down_offset.chunks(16).zip(down_factor.chunks(16)) {
-            offsets.add(
-                offset.iter().zip(factor).map(|(offset, factor)| (offset * factor).powi(2)).sum(),
-            );
+        let Margins { down, across } = &self.margins;
+        for rows in pool::pieces(0..rows, 16) {
+            offsets.add(rows.map(|row| (down.offset(row) * down.factor(row)).powi(2)).sum());
         }
         for row in self.sparse.filled_rows(0..rows) {
-            let (factor, offset) = (down_factor[row], down_offset[row] * down_factor[row]);
+            let (factor, offset) = (down.factor(row), down.offset(row) * down.factor(row));
             self.sparse.for_cells(row, |column, value| {
-                crossed[column].add(value * factor * self.margins.across.factor[column] * offset)
+                crossed[column].add(value * factor * across.factor(column) * offset)
             });
         }
-        let shift: Vec<f64> = self
-            .margins
-            .across
-            .offset
-            .iter()
-            .zip(&self.margins.across.factor)
-            .map(|(offset, factor)| offset * factor)
-            .collect();
+        let shift: Vec<f64> = (0..width).map(|j| across.offset(j) * across.factor(j)).collect();
         // With this, the centring of entry (i, j) is half[i]·shift[j] + shift[i]·half[j].
         let half: Vec<f64> = crossed
             .iter()
@@ -105,7 +96,7 @@ impl Implicit<'_> {
             self.sparse.for_places(leading.start..self.sparse.starts[row + 1], |column, value| {
                 cells.push((
                     column,
-                    value * self.margins.down.factor[row] * self.margins.across.factor[column],
+                    value * self.margins.down.factor(row) * self.margins.across.factor(column),
                 ));
             });
             for (first, &(column, value)) in cells.iter().enumerate().take(leading.len()) {

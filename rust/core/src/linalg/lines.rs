@@ -1,4 +1,4 @@
-//! Products of sparse rows with a block of vectors that is one cache line wide.
+//! Products of sparse rows with a block of vectors.
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use pulp::Simd;
@@ -14,35 +14,62 @@ simd_fn! {
     ///
     /// The rows lie between consecutive `starts` in `indices` and `values`.
     pub fn gather<V, T>(simd, starts: &'a [usize], indices: &'a [u32], values: &'a [V], block: &'a Tile<T>, out: &'a mut Tile<T>) {
-        assert!(block.stride() == T::LINE && out.stride() == T::LINE);
-        let parts = 64 / size_of::<T::Vector<S>>();
-        let lines = cast_slice::<_, T::Vector<S>>(block.values());
-        let out = cast_slice_mut::<_, T::Vector<S>>(out.values_mut());
-        for (ends, out) in starts.windows(2).zip(out.chunks_exact_mut(parts)) {
-            let (indices, last_indices) = indices[ends[0]..ends[1]].as_chunks::<4>();
-            let (values, last_values) = values[ends[0]..ends[1]].as_chunks::<4>();
-            // Four chains of sums hide the latency of each.
-            let mut sums = [[T::Vector::<S>::zeroed(); MOST_PARTS]; 4];
-            for (indices, values) in indices.iter().zip(values) {
-                for (chain, sums) in sums.iter_mut().enumerate() {
-                    let line = &lines[indices[chain] as usize * parts..][..parts];
-                    add_multiple::<S, V, T>(simd, &mut sums[..parts], values[chain], line);
-                }
-            }
-            for (index, value) in last_indices.iter().zip(last_values) {
-                let line = &lines[*index as usize * parts..][..parts];
-                add_multiple::<S, V, T>(simd, &mut sums[0][..parts], *value, line);
-            }
-            for (part, out) in out.iter_mut().enumerate() {
-                let halves = (T::plus(simd, sums[0][part], sums[1][part]), T::plus(simd, sums[2][part], sums[3][part]));
-                *out = T::plus(simd, halves.0, halves.1);
-            }
+        assert_eq!(block.stride(), out.stride());
+        let (rows, mut first) = ((starts, indices, values), 0);
+        let vectors = (out.view_mut().ncols() * size_of::<T>()).div_ceil(size_of::<T::Vector<S>>());
+        while first < vectors.max(1) {
+            // Several chains of sums hide the latency of each.
+            first += match vectors - first {
+                8.. => gather_part::<S, V, T, 8, 1>(simd, rows, block, first, out),
+                4.. => gather_part::<S, V, T, 4, 2>(simd, rows, block, first, out),
+                2.. => gather_part::<S, V, T, 2, 4>(simd, rows, block, first, out),
+                _ => gather_part::<S, V, T, 1, 4>(simd, rows, block, first, out),
+            };
         }
     }
 }
 
+/// Fills `N` vectors of each row from vector `first` on, and returns that number.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+fn gather_part<S: Simd, V: Real, T: Real, const N: usize, const CHAINS: usize>(
+    simd: S,
+    (starts, indices, values): (&[usize], &[u32], &[V]),
+    block: &Tile<T>,
+    first: usize,
+    out: &mut Tile<T>,
+) -> usize {
+    let stride = block.stride() * size_of::<T>() / size_of::<T::Vector<S>>();
+    let block = &cast_slice::<_, T::Vector<S>>(block.values())[first..];
+    let part = |index: u32| &block[index as usize * stride..index as usize * stride + N];
+    let out = cast_slice_mut::<_, T::Vector<S>>(out.values_mut());
+    for (ends, out) in starts.windows(2).zip(out.chunks_exact_mut(stride)) {
+        let (indices, last_indices) = indices[ends[0]..ends[1]].as_chunks::<CHAINS>();
+        let (values, last_values) = values[ends[0]..ends[1]].as_chunks::<CHAINS>();
+        let mut sums = [[T::Vector::<S>::zeroed(); N]; CHAINS];
+        for (indices, values) in indices.iter().zip(values) {
+            for chain in 0..CHAINS {
+                add_multiple::<S, V, T>(
+                    simd,
+                    &mut sums[chain],
+                    values[chain],
+                    part(indices[chain]),
+                );
+            }
+        }
+        for (index, value) in last_indices.iter().zip(last_values) {
+            add_multiple::<S, V, T>(simd, &mut sums[0], *value, part(*index));
+        }
+        for chain in 1..CHAINS {
+            (0..N).for_each(|at| sums[0][at] = T::plus(simd, sums[0][at], sums[chain][at]));
+        }
+        out[first..first + N].copy_from_slice(&sums[0]);
+    }
+    N
+}
+
 simd_fn! {
-    /// Adds to `out` the product of the transposed sparse rows with `block`.
+    /// Adds to `out` the product of the transposed sparse rows with a `block` of one cache line.
     pub fn scatter_add<V, T>(simd, starts: &'a [usize], indices: &'a [u32], values: &'a [V], block: &'a Tile<T>, out: &'a mut Tile<T>) {
         assert!(block.stride() == T::LINE && out.stride() == T::LINE);
         let parts = 64 / size_of::<T::Vector<S>>();
@@ -67,7 +94,7 @@ fn add_multiple<S: Simd, V: Real, T: Real>(
     line: &[T::Vector<S>],
 ) {
     let value = T::splat(simd, T::of(value.widen()));
-    for (sum, part) in sums.iter_mut().zip(line) {
-        *sum = T::fused(simd, value, *part, *sum);
+    for at in 0..sums.len() {
+        sums[at] = T::fused(simd, value, line[at], sums[at]);
     }
 }

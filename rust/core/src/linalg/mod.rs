@@ -28,7 +28,7 @@ pub use products::{inner, product, product_into};
 pub use scatter::{
     Filled, Strip, accumulate_scatter, mirror_upper, rescale, scatter_share, strip_ranges,
 };
-pub use thin::{SHORT, multiply_thin, suits_dots};
+pub use thin::{SHORT, multiply_thin, pads_much, suits_dots};
 pub use tile::Tile;
 pub use transpose::{copy, to_standard};
 

@@ -92,6 +92,9 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
         let rows_of_a = std::hint::black_box([1, 2, 3, 4].map(|rows| rows * a.strides()[0]));
         let run = RUN_BYTES / size_of::<T>();
         let upper = matches!(update, Update::AddUpper(_));
+        // Distant rows of `b` can share cache sets, unless they are an odd number of lines apart.
+        let apart = b.strides()[0].unsigned_abs();
+        let may_collide = apart > 32 * T::LINE && apart % (2 * T::LINE) != T::LINE;
         let (mut packed, mut cursor) = (None, *ahead);
         for first_term in (0..a.ncols()).step_by(run) {
             let depth = run.min(a.ncols() - first_term);
@@ -109,15 +112,15 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
                     };
                     let width = (vectors * lanes).min(columns - column);
                     let end = rows.min(band + BAND).min(if upper { column + width } else { rows });
-                    let scattered =
-                        end >= band + BAND / 2 && b.strides()[0].unsigned_abs() > 32 * T::LINE;
+                    let scattered = end >= band + BAND / 2 && may_collide;
                     let in_place =
                         b.strides()[1] == 1 && column + vectors * lanes <= b.ncols() && !scattered;
                     let panel = if in_place {
                         Operand::at(&b, first_term, column)
                     } else {
-                        let tile = packed
-                            .get_or_insert_with(|| Tile::new(run.min(a.ncols()), 4 * T::LINE));
+                        let tile = packed.get_or_insert_with(|| {
+                            Tile::new(run.min(a.ncols()), columns.min(4 * T::LINE))
+                        });
                         let source =
                             b.slice(s![first_term..first_term + depth, column..column + width]);
                         T::copy(source, tile.corner_mut(depth, width));

@@ -33,10 +33,26 @@ pub fn inner(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
         pool::reduce_shares(
             a.nrows(),
             pool::share(a.nrows(), 256, least),
-            |rows| product(a.slice(s![rows.clone(), ..]).t(), b.slice(s![rows, ..])),
+            |rows| inner_part(a.slice(s![rows.clone(), ..]), b.slice(s![rows, ..])),
             |sum, part| sum + part,
         )
     })
+}
+
+/// With few vectors in `b`, reading `a` takes as long as the product, so it is fetched ahead.
+fn inner_part(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
+    const BAND: usize = 64;
+    if b.ncols() > 16 || a.ncols() < 32 || a.strides()[1] != 1 {
+        return product(a.t(), b);
+    }
+    let mut sums = Array2::zeros((a.ncols(), b.ncols()));
+    for rows in pool::pieces(0..a.nrows(), BAND) {
+        let next = a.slice(s![rows.end..a.nrows().min(rows.end + BAND), ..]);
+        let (a, b) = (a.slice(s![rows.clone(), ..]), b.slice(s![rows, ..]));
+        let ahead = &mut Ahead::over(next, a.len() * b.ncols());
+        multiply(a.t(), b, sums.view_mut(), Update::Add(1.0), ahead);
+    }
+    Ok(sums)
 }
 
 fn cost(rows: usize, columns: usize, depth: usize) -> f64 {

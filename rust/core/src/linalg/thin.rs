@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{Ahead, Update, load, multiply, simd_fn, vectorised};
+use super::{Ahead, Update, lanes, load, multiply, simd_fn, vectorised};
 use crate::Real;
 
 /// Fewer cells than this leave most of a vector empty, so kernels work along the other axis.
@@ -16,6 +16,11 @@ const RUN: usize = 128;
 /// Whether an operand of this shape should be stored with contiguous columns.
 pub fn suits_dots((len, count): (usize, usize)) -> bool {
     count <= 3 && len >= 16 * count
+}
+
+/// Whether so many values would leave a third of their vectors empty.
+pub fn pads_much<T>(count: usize) -> bool {
+    3 * count <= 2 * count.next_multiple_of(lanes::<T>())
 }
 
 /// As [`multiply`], and faster where an axis is too short to fill its registers.

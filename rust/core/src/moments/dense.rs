@@ -25,7 +25,7 @@ pub(super) fn scan_whole<T: Real>(
         batch.ahead(rows, 0..unit.len(), work)
     })?;
     let (moments, excess): (Vec<_>, Vec<_>) = strips.into_iter().map(Running::finish).unzip();
-    let moments = moments.into_iter().reduce(Moments::beside).expect("one column or more");
+    let moments = Moments::side_by_side(&moments);
     let excess: Vec<_> = excess.iter().map(|strip| strip.view()).collect();
     let excess = concatenate(Axis(1), &excess).expect("one row for each tile");
     with_scatter(moments, scatter, excess)

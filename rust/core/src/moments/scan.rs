@@ -75,7 +75,13 @@ impl Moments {
                     let part = |rows| in_range(batch, rows, precision, columns.clone(), scan);
                     pool::reduce_shares(rows, pool::share(rows, 64, 2048), part, Self::pooled)
                 };
-                pool::reduce_shares(width, DIAGONAL_STRIP, strip, Self::beside)
+                let mut strips = vec![Self::default(); width.div_ceil(DIAGONAL_STRIP)];
+                pool::for_each(&mut strips, |index, moments| {
+                    *moments =
+                        strip(index * DIAGONAL_STRIP..width.min((index + 1) * DIAGONAL_STRIP))?;
+                    Ok(())
+                })?;
+                Ok(Self::side_by_side(&strips))
             }),
         };
         // A strip names the first bad cell of its own rows, which need not be the first of all.
@@ -98,14 +104,19 @@ impl Moments {
         self.scatter = Some(scatter);
     }
 
-    /// Joins the moments of further columns of the same rows.
-    pub(super) fn beside(mut self, right: Self) -> Self {
-        self.mean.extend(right.mean);
-        self.low.extend(right.low);
-        self.peak.extend(right.peak);
-        self.unit.extend(right.unit);
-        self.squares.extend(right.squares);
-        self
+    /// Joins the moments of strips of the same rows, of which there is at least one.
+    pub(super) fn side_by_side(strips: &[Self]) -> Self {
+        let joined =
+            |part: fn(&Self) -> &[f64]| strips.iter().map(part).collect::<Vec<_>>().concat();
+        Self {
+            mean: joined(|strip| &strip.mean),
+            low: joined(|strip| &strip.low),
+            peak: joined(|strip| &strip.peak),
+            unit: joined(|strip| &strip.unit),
+            squares: joined(|strip| &strip.squares),
+            scatter: None,
+            ..strips[0]
+        }
     }
 }
 

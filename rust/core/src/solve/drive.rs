@@ -97,7 +97,7 @@ fn run(
     if plan.solver == Solver::Lanczos {
         pool::begin("lanczos", None);
         let apply = |vectors: ArrayView2<f64>| operator.normal_product(vectors);
-        match lanczos::leading(&apply, &plan.lanczos, goal, operator.precision)? {
+        match lanczos::leading(&apply, &plan.lanczos, goal, operator.precision, None)? {
             Outcome::Found(found, residual) => {
                 report.workspace = 8 * operator.dim() * plan.lanczos.capacity(found.values.len());
                 (spectrum, report.residual) = (Some(found), residual);

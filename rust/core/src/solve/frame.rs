@@ -33,7 +33,7 @@ impl Frame {
             Adjust::Given(centre) => moments.recentre(centre),
         }
         let mut norms = moments.norms();
-        let scale = match &options.scale {
+        let scale: Option<Vec<f64>> = match &options.scale {
             Adjust::No => None,
             Adjust::Fitted => Some(
                 norms
@@ -43,17 +43,18 @@ impl Frame {
             ),
             Adjust::Given(scale) => Some(scale.clone()),
         };
-        let scale_of = |column: usize| scale.as_ref().map_or(1.0, |scale: &Vec<f64>| scale[column]);
-        let largest = (0..width).map(|j| norms[j] / scale_of(j)).fold(0.0, f64::max);
-        let (gain, typical_weight) = (unit_for(largest), moments.count() / rows as f64);
-        let root = typical_weight.sqrt();
-        let mut factor = vec![0.0; width];
-        for (column, (norm, factor)) in
-            norms.iter_mut().zip(&mut factor).enumerate().filter(|(_, (norm, _))| **norm > 0.0)
-        {
-            *norm = *norm / scale_of(column) * gain;
-            *factor = gain * root / scale_of(column);
+        for (norm, scale) in norms.iter_mut().zip(scale.iter().flatten()) {
+            *norm /= scale;
         }
+        let largest = norms.iter().fold(0.0, |top, &norm| if norm > top { norm } else { top });
+        let (gain, typical_weight) = (unit_for(largest), moments.count() / rows as f64);
+        let common = gain * typical_weight.sqrt();
+        let mut factor: Vec<f64> =
+            norms.iter().map(|&norm| if norm > 0.0 { common } else { 0.0 }).collect();
+        for (factor, scale) in factor.iter_mut().zip(scale.iter().flatten()) {
+            *factor /= scale;
+        }
+        norms.iter_mut().for_each(|norm| *norm *= gain);
         let total = norm(norms.iter().copied());
         require!(
             (total / gain).is_finite() && factor.iter().all(|factor| factor.is_finite()),

@@ -1,5 +1,7 @@
 //! How much of the spectrum is wanted, and how accurately.
 
+use ndarray::{ArrayView2, Axis};
+
 use super::Frame;
 use crate::{Options, Precision, Rank};
 
@@ -87,12 +89,12 @@ impl Goal {
 
 /// For each vector, the root of the squared column norms weighted by its squared entries: what its
 /// singular value would be if the columns did not cancel. Rounding errors scale with this.
-pub(crate) fn ingredients(vectors: ndarray::ArrayView2<f64>, norms: &[f64]) -> Vec<f64> {
+pub(crate) fn ingredients(vectors: ArrayView2<f64>, norms: &[f64]) -> Vec<f64> {
     let mut sums = vec![0.0; vectors.ncols()];
-    for (row, norm) in vectors.rows().into_iter().zip(norms) {
-        ndarray::Zip::from(&mut sums)
-            .and(row)
-            .for_each(|sum, entry| *sum += (entry * norm).powi(2));
+    for (band, norms) in vectors.axis_chunks_iter(Axis(0), 32).zip(norms.chunks(32)) {
+        for (sum, entries) in sums.iter_mut().zip(band.columns()) {
+            *sum += (0..norms.len()).map(|row| (entries[row] * norms[row]).powi(2)).sum::<f64>();
+        }
     }
     sums.into_iter().map(f64::sqrt).collect()
 }

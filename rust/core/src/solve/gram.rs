@@ -31,7 +31,7 @@ pub(super) fn solve(
 
     let mut first = None;
     if report.solver != Solver::Svd {
-        let (mut spectrum, residual) = leading(&gram, goal)?;
+        let (mut spectrum, residual) = leading(&gram, goal, None)?;
         report.residual = report.residual.max(residual);
         let count = goal.count_among(&spectrum.values);
         let is_short = goal.energy.is_none() && count < goal.most;
@@ -49,7 +49,7 @@ pub(super) fn solve(
         {
             let most = norms.len().min(count + SPARE);
             if spectrum.values.len() < most {
-                spectrum = leading(&gram, &Goal { most, energy: None, ..*goal })?.0;
+                spectrum = leading(&gram, &Goal { most, energy: None, ..*goal }, None)?.0;
             }
             is_accurate = polish(&mut spectrum, count, (operator, &support), goal)?;
             if is_accurate {
@@ -107,7 +107,12 @@ pub(super) fn solve(
 }
 
 /// At least the wanted pairs and the largest one, with their residual over `λ₁`.
-pub(super) fn leading(gram: &Array2<f64>, goal: &Goal) -> Result<(Spectrum, f64)> {
+/// `near` may almost span them.
+pub(super) fn leading(
+    gram: &Array2<f64>,
+    goal: &Goal,
+    near: Option<ArrayView2<f64>>,
+) -> Result<(Spectrum, f64)> {
     let order = gram.nrows();
     let plan = Lanczos::on_matrix(order, goal.most);
     if plan.cost(if goal.energy.is_some() { order / 20 } else { goal.most }) < plan.budget {
@@ -115,7 +120,7 @@ pub(super) fn leading(gram: &Array2<f64>, goal: &Goal) -> Result<(Spectrum, f64)
         let goal = Goal { residual_tol: 1e-2 * goal.residual_tol, ..*goal };
         let iterate = || {
             let apply = |vectors: ArrayView2<f64>| product(gram.view(), vectors);
-            lanczos::leading(&apply, &plan, &goal, Precision::Double)
+            lanczos::leading(&apply, &plan, &goal, Precision::Double, near)
         };
         // The steps are too short to wake the pool for each.
         if let Outcome::Found(spectrum, residual) = pool::parallel(plan.budget, iterate)? {

@@ -33,10 +33,10 @@ impl<'a> Krylov<'a> {
     pub fn new(
         apply: &'a Apply<'a>,
         locked: ArrayView2<'a, f64>,
-        block: usize,
+        start: ArrayView2<f64>,
         random: &'a mut Pcg64Mcg,
     ) -> Result<Self> {
-        let (empty, start) = (Array2::zeros((0, 0)), random_vectors(locked.nrows(), block, random));
+        let empty = Array2::zeros((0, 0));
         let basis = Array2::zeros((locked.nrows(), 0));
         let mut krylov = Self {
             apply,
@@ -49,7 +49,7 @@ impl<'a> Krylov<'a> {
             len: 0,
             coupled_from: 0,
         };
-        krylov.next = krylov.fresh_block(start.view())?;
+        krylov.next = krylov.fresh_block(start)?;
         Ok(krylov)
     }
 

@@ -3,7 +3,7 @@
 //! One stage finds everything in most spectra. Another follows, on the complement of what is found,
 //! when the wanted values span more than squaring can resolve, or when a tie fills the block.
 
-use ndarray::{Array1, Array2, Axis, concatenate};
+use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
@@ -11,7 +11,9 @@ use super::goal::{NULL, RESOLVABLE_IN_SINGLE};
 use super::krylov::{Apply, Krylov};
 use super::plan::{Lanczos, factorisation};
 use super::{Goal, Spectrum};
-use crate::linalg::{Eigenpairs, MAX_ORDER, orthonormalise, remove_span, to_standard};
+use crate::linalg::{
+    Eigenpairs, MAX_ORDER, orthonormalise, product, random_vectors, remove_span, to_standard,
+};
 use crate::{Error, Precision, Result, pool};
 
 /// The residual, relative to the stage's largest value, below which rounding has the last word.
@@ -65,17 +67,25 @@ struct Run<'a> {
 }
 
 /// The leading eigenpairs of the matrix behind `apply`, whose products are made in `precision`.
+/// It takes fewer steps if the columns of `near` almost span them.
 pub(super) fn leading(
     apply: &Apply,
     plan: &Lanczos,
     goal: &Goal,
     precision: Precision,
+    mut near: Option<ArrayView2<f64>>,
 ) -> Result<Outcome> {
     let mut run = Run { plan, goal, precision, found: Vec::new(), steps: 0, spent: 0.0 };
     let mut random = Pcg64Mcg::seed_from_u64(goal.seed);
     let (mut locked, mut worst) = (Array2::zeros((plan.dim, 0)), 0f64);
     loop {
-        let mut krylov = Krylov::new(apply, locked.view(), plan.block, &mut random)?;
+        let start = match near.take() {
+            Some(near) => {
+                product(near, random_vectors(near.ncols(), plan.block, &mut random).view())?
+            }
+            None => random_vectors(plan.dim, plan.block, &mut random),
+        };
+        let mut krylov = Krylov::new(apply, locked.view(), start.view(), &mut random)?;
         let (ritz, count, reach, residual) = match run.stage(&mut krylov)? {
             (ritz, Verdict::Converged { count, reach, residual }) => (ritz, count, reach, residual),
             (_, Verdict::Stop(outcome)) => return Ok(outcome),

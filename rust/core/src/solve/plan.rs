@@ -116,22 +116,14 @@ pub(super) fn plan(
     let cells = long as f64 * dim as f64;
     let (read, single) = (profile.flops_per_cell * cells, precision == Precision::Single);
     let is_loose = single || options.tol.is_some_and(|tol| tol >= 1e-5);
-    let (rate, line) = if single { (0.5, 16) } else { (1.0, 8) };
+    let rate = if single { 0.5 } else { 1.0 };
 
     let mut scatter =
         Moments::tile_time(in_memory.filter(|_| !transposed), precision) * cells * dim as f64;
-    let per_line = match profile.density {
-        Some(density) => {
-            scatter = scatter
-                .min(50.0 * cells * dim as f64 * density.powi(2) + 80.0 * (dim as f64).powi(2));
-            2.0 * FLOPS_PER_CELL * (cells * density + 4.0 * long as f64)
-        }
-        None => 4.0 * cells * rate * line as f64,
-    };
-    // A dear reading should carry more vectors, while they leave room to iterate.
-    let most_lines = (dim.saturating_sub(count) / (8 * line)).clamp(1, 8);
-    let block = line * ((read / per_line / 4.0) as usize).clamp(1, most_lines);
-    let sweep = read.max(per_line * (block / line) as f64) + read / 2.0;
+    if let Some(density) = profile.density {
+        scatter =
+            scatter.min(50.0 * cells * dim as f64 * density.powi(2) + 80.0 * (dim as f64).powi(2));
+    }
     // The other routes need a pass for the means, which the tall Gram route has built in.
     scatter += profile.flops_per_gram_entry * (dim as f64).powi(2);
     let means = if transposed { 0.0 } else { 2.0 * read };
@@ -154,8 +146,26 @@ pub(super) fn plan(
         (false, true) => rounded,
         (false, false) => exact,
     };
-    let lead = if is_loose { 7.0 } else { 11.0 };
-    let mut lanczos = Lanczos { dim, block, sweep, budget: gram, lead };
+    let iteration = |line: usize| {
+        let per_line = match profile.density {
+            Some(density) => 2.0 * FLOPS_PER_CELL * (cells * density + 4.0 * long as f64),
+            None => 4.0 * cells * rate * line as f64,
+        };
+        // A dear reading should carry more vectors, while they leave room to iterate.
+        let most_lines = (dim.saturating_sub(count) / (8 * line)).clamp(1, 8);
+        let lines = ((read / per_line / 4.0) as usize).clamp(1, most_lines);
+        let sweep = read.max(per_line * lines as f64) + read / 2.0;
+        Lanczos {
+            dim,
+            block: lines * line,
+            sweep,
+            budget: gram,
+            lead: if is_loose { 7.0 } else { 11.0 },
+        }
+    };
+    let (narrow, wide) = (iteration(8), iteration(16));
+    let mut lanczos =
+        if single && wide.cost(count) < 1.1 * narrow.cost(count) { wide } else { narrow };
 
     let (solver, reason) = match options.solver {
         Some(Solver::Lanczos) if !lanczos.has_room(count) => {
@@ -174,7 +184,10 @@ pub(super) fn plan(
     let outputs = 5.0 * count as f64 * columns as f64;
     let job = || format!("{count} components of {columns} columns; ask for fewer components");
     if solver == Solver::Lanczos {
-        memory::ensure(outputs + (lanczos.capacity(count) + 8 * block) as f64 * dim as f64, job)?;
+        memory::ensure(
+            outputs + (lanczos.capacity(count) + 8 * lanczos.block) as f64 * dim as f64,
+            job,
+        )?;
     } else {
         memory::ensure(outputs, job)?;
         ensure_gram(dim, 3.0)?;

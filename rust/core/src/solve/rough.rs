@@ -46,7 +46,7 @@ pub(super) fn solve(
         residual_tol: goal.residual_tol.max(1e-4),
         ..exactly
     };
-    let (mut spectrum, mut residual) = leading(&gram, &roughly)?;
+    let (mut spectrum, mut residual) = leading(&gram, &roughly, None)?;
     if spectrum.values.len() < found {
         return Ok(None);
     }
@@ -67,7 +67,7 @@ pub(super) fn solve(
     for _ in 0..MOST_PRODUCTS {
         let basis = spectrum.vectors.slice_move(s![.., ..found]);
         mend(&mut gram, basis.view(), operator.normal_product_in(basis.view(), precision)?)?;
-        (spectrum, residual) = leading(&gram, &exactly)?;
+        (spectrum, residual) = leading(&gram, &exactly, Some(basis.view()))?;
         let mut strayed = spectrum.vectors.slice(s![.., ..count]).to_owned();
         remove_span(basis.view(), strayed.view_mut())?;
         let lengths = ingredients(strayed.view(), &vec![1.0; order]);
