@@ -66,7 +66,7 @@ def test_offsets_around_the_limit_for_cells_read_in_place(dtype, order, shape, d
 @pytest.mark.parametrize(("d", "k"), [(3, 1), (7, 7), (17, 1), (53, 3), (53, 20), (2600, 2)])
 @pytest.mark.parametrize("offset", [0, 100])
 def test_scores_of_thin_and_thick_models(dtype, order, d, k, offset):
-    X = np.asarray(np.random.default_rng(3).standard_normal((701, d)) + offset, dtype, order)
+    X = np.asarray(np.random.default_rng(3).standard_normal((2101, d)) + offset, dtype, order)
     model = eckart.pca(X, k)
     centred = X - X.mean(axis=0, dtype="f8")
     expected = centred @ model.components.T
@@ -74,8 +74,8 @@ def test_scores_of_thin_and_thick_models(dtype, order, d, k, offset):
     np.testing.assert_allclose(model.transform(X), expected, **close)
     np.testing.assert_allclose(model.transform(X[:3]), expected[:3], **close)
     np.testing.assert_allclose(model.transform(X[0]), expected[0], **close)
-    X[700, d - 1] = np.inf
-    with pytest.raises(ValueError, match=f"row 700, column {d - 1}"):
+    X[2100, d - 1] = np.inf
+    with pytest.raises(ValueError, match=f"row 2100, column {d - 1}"):
         model.transform(X)
 
 

@@ -83,6 +83,11 @@ impl Projection {
         self.whitened.as_ref().filter(|_| is_whitened).unwrap_or(&self.basis).t()
     }
 
+    /// What a centred and scaled row is multiplied by to give its coordinates: d × k.
+    pub(crate) fn scoring_axes(&self) -> ArrayView2<'_, f64> {
+        self.axes(Operand::WhitenedAxes)
+    }
+
     fn folded<T: Real>(&self, axes: Operand) -> &Folded<T> {
         self.operands().folded[axes as usize]
             .get_or_init(|| Folded::new(&self.scaling, self.axes(axes)))
@@ -149,11 +154,13 @@ impl Projection {
             self.sparse_coordinates(&implicit, axes, out)?
         } else if rows == 1 && is_plain {
             return self.row_coordinates(batch, out);
-        } else if rows >= 32 * count.max(T::LINE)
+        } else if rows >= 128 * T::LINE
+            && count <= 48
             && self.shape().1 >= 4 * SHORT
             && is_plain
             && let Some(direct) = Direct::<T>::new(batch, &self.scaling, false)
         {
+            // With fewer rows or more axes, the copy is the lesser cost, and its tiles suit better.
             direct.product_into(self.folded(axes), out)?
         } else {
             self.read(batch, |reader| reader.product_into(self.operand::<T>(axes), out))?

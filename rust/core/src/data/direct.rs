@@ -11,7 +11,7 @@ use crate::linalg::{
 };
 use crate::{Real, Result, pool};
 
-/// The most rows in a slab.
+/// The most contiguous rows in a slab.
 const TALLEST: usize = 192;
 
 /// The matrix `A`, or its transpose, from cells of the kernel's own type along a contiguous axis.
@@ -41,14 +41,14 @@ impl<'a, T: Real> Direct<'a, T> {
     /// Rows that meet the vectors together: enough for long runs, and to repay a pass over the sums.
     fn step(&self) -> usize {
         let fitting = (8 << 10) / (self.cells.ncols() * size_of::<T>()) * 8;
-        if self.by_columns() { 12 * T::LINE } else { fitting.clamp(48, TALLEST) }
+        if self.by_columns() { 39 * T::LINE } else { fitting.clamp(48, TALLEST) }
     }
 
     fn cost(&self, vectors: usize) -> f64 {
         (self.cells.len() * size_of::<T>()) as f64 * (vectors as f64 / 4.0 + pool::FLOPS_PER_BYTE)
     }
 
-    /// Contiguous columns are taken a few at a time, so that each run is read from end to end.
+    /// Contiguous columns are taken as few at a time as the processor can fetch ahead by itself.
     fn multiply(
         &self,
         slab: ArrayView2<T>,
@@ -57,7 +57,7 @@ impl<'a, T: Real> Direct<'a, T> {
         ahead: &mut Ahead,
     ) {
         let width = slab.ncols();
-        for columns in pool::pieces(0..width, if self.by_columns() { 24 } else { width }) {
+        for columns in pool::pieces(0..width, if self.by_columns() { 12 } else { width }) {
             let update = if columns.start == 0 { Update::Assign } else { Update::Add(1.0) };
             let cells = slab.slice_axis(Axis(1), columns.clone().into());
             multiply(
@@ -94,7 +94,9 @@ impl<'a, T: Real> Direct<'a, T> {
             // The thread that has a share mostly takes the next one too.
             let next = self.cells.slice(s![rows.end..self.cells.nrows().min(rows.end + step), ..]);
             // Fetching ends early, so that its last lines arrive in time.
-            let ahead = &mut Ahead::over(next, products * slab.len() * count * 7 / 8);
+            let work = products * slab.len() * count * 7 / 8;
+            let ahead =
+                &mut if self.by_columns() { Ahead::default() } else { Ahead::over(next, work) };
             let vectors = operand.scaled.padded();
             if let Some(columns) = &columns {
                 let out = scores.corner_mut(rows.len(), count);

@@ -210,15 +210,9 @@ impl Model {
 
     /// The scores of rows that may have gaps, whitened if the model is.
     pub fn filled_coordinates<T: Real>(&self, batch: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
-        let gain = |deviation: f64| match self.parts().whiten {
-            true if deviation > 0.0 => deviation.recip(),
-            true => 0.0,
-            false => 1.0,
-        };
-        let gains: Array1<f64> = self.deviations().into_iter().map(gain).collect();
-        let axes = to_standard(self.parts().components.t());
+        let axes = to_standard(self.projection().scoring_axes());
         self.sweep_filled(batch, out, |filled, mut out| {
-            let scores = serial_product(filled.cells.view(), axes.view()) * &gains;
+            let scores = serial_product(filled.cells.view(), axes.view());
             out.zip_mut_with(&scores, |out, &score| *out = T::of(score));
         })
     }
