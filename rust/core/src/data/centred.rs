@@ -23,7 +23,8 @@ macro_rules! with_reader {
         with_real!($precision, T => {
             let Centred { batch, transposed, .. } = *$centred;
             let affine = &Affine::<T>::new($centred.scaling);
-            let $reader = Reader { batch, affine, roots: $centred.roots.as_deref(), transposed };
+            let roots = $centred.roots.as_deref();
+            let $reader = Reader { roots, transposed, ..Reader::plain(batch, affine) };
             $body
         })
     };

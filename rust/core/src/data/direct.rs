@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::margins::{Margins, Operand, Sums};
+use super::reader::summing_share;
 use super::{Batch, Scaling, Slab};
 use crate::linalg::{
     Ahead, Tile, Update, copy, lanes, multiply, multiply_thin, pads_much, suits_dots,
@@ -160,7 +161,7 @@ impl<'a, T: Real> Direct<'a, T> {
         };
         let rows = self.cells.nrows();
         let sums = pool::parallel(self.cost(2 * count), || {
-            pool::reduce_shares(rows, pool::share(rows, self.step(), 512), part, Sums::plus)
+            pool::reduce_shares(rows, summing_share(rows, self.step()), part, Sums::plus)
         })?;
         let mut product = Array2::zeros((width, count));
         self.margins.finish(sums, product.view_mut());

@@ -18,12 +18,14 @@ pub(crate) struct Reader<'a, T> {
     pub affine: &'a Affine<T>,
     pub roots: Option<&'a [f64]>,
     pub transposed: bool,
+    /// The fewest rows in a slab. A pass over many vectors must meet many rows to repay itself.
+    pub least_rows: usize,
 }
 
 impl<'a, T: Real> Reader<'a, T> {
     /// Unweighted, and not transposed.
     pub fn plain(batch: &'a Batch<'a>, affine: &'a Affine<T>) -> Self {
-        Self { batch, affine, roots: None, transposed: false }
+        Self { batch, affine, roots: None, transposed: false, least_rows: 1 }
     }
 
     fn oriented<A>(&self, down: A, across: A) -> (A, A) {
@@ -77,7 +79,7 @@ impl<'a, T: Real> Reader<'a, T> {
         } else {
             (fitting(24 << 10) / 24).clamp(1, 10) * 24
         };
-        height.min(fitting(32 << 20)).min(rows).max(1)
+        height.max(self.least_rows).min(fitting(32 << 20)).min(rows).max(1)
     }
 
     /// An empty slab for the product of this reader's slabs with so many vectors.
@@ -168,7 +170,7 @@ impl<'a, T: Real> Reader<'a, T> {
             sum.add(&part);
             sum
         };
-        let share = pool::share(self.shape().0, self.slab_rows(), 512);
+        let share = summing_share(self.shape().0, self.slab_rows());
         let sum = pool::parallel(self.cost(2 * count), || {
             pool::reduce_shares(self.shape().0, share, part, add)
         })?;
@@ -198,6 +200,11 @@ impl<'a, T: Real> Reader<'a, T> {
             pool::reduce_shares(rows, scatter_share::<T>(rows, width), part, |sum, part| sum + part)
         })
     }
+}
+
+/// The rows in a share of a normal product. It must repay the sums that it clears and merges.
+pub(super) fn summing_share(rows: usize, slab_rows: usize) -> usize {
+    pool::share(rows, slab_rows, (rows / 8).clamp(96, 512))
 }
 
 /// A strip of the matrix, or of its product with an operand.

@@ -1,4 +1,4 @@
-//! The Gram matrix of cells rounded to 16 bits, which multiply four times faster than `f64`.
+//! The Gram matrix of cells rounded to 16 bits, which multiply three times faster than `f64`.
 //!
 //! Each column has a step of its own, which grows when a tile needs that. A cell is rounded up or
 //! down at random, with no bias, so the errors are independent whatever the data.
@@ -173,4 +173,19 @@ impl<T: Real> Strip<Pair> for Rounder<'_, T> {
 fn round(value: f32, random: u32) -> u32 {
     let between_one_and_two = f32::from_bits(1f32.to_bits() | random << 7 | 1 << 6);
     (value + (between_one_and_two - 1.5) + 1.5 / f32::EPSILON).to_bits()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_picks_a_neighbour_and_has_no_bias() {
+        for value in [0.0, 0.3, -0.5, 17.0, -1234.75, LARGEST_CELL - 0.25, -LARGEST_CELL] {
+            let errors = (0..1 << 16).map(|bits| f32::from(round(value, bits) as i16) - value);
+            assert!(errors.clone().all(|error| error.abs() <= 1.0));
+            let bias = errors.map(f64::from).sum::<f64>() / 65536.0;
+            assert!(bias.abs() <= 2e-5 + 1e-7 * f64::from(value.abs()), "{value}: {bias}");
+        }
+    }
 }

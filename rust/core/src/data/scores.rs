@@ -19,7 +19,6 @@ impl<T: Real> Reader<'_, T> {
         mut out: ArrayViewMut2<C>,
     ) -> Result<bool> {
         let ((rows, columns), count) = (self.shape(), out.ncols().max(1));
-        // Each pass over many vectors must meet as many rows to repay itself.
         let height = count.next_multiple_of(24).min(192).max(self.slab_rows()).min(rows).max(1);
         let width = (SLAB_BYTES / (height * size_of::<T>())).next_multiple_of(128).min(columns);
         let is_turned = self.by_columns() && (columns < SHORT || pads_much::<T>(count));

@@ -7,7 +7,8 @@ use ndarray::ArrayViewMut2;
 
 use super::scaling::AffinePart;
 use crate::error::require;
-use crate::{Precision, Real, Result, Term, memory, pool};
+use crate::linalg::vectorised;
+use crate::{Error, Precision, Real, Result, Term, memory, pool};
 
 /// An array of indices, as SciPy stores them.
 #[derive(Clone, Copy)]
@@ -103,29 +104,42 @@ impl<'a> Sparse<'a> {
         self.starts[self.starts.len() - 1]
     }
 
-    /// Whether the rows are canonical.
+    /// Whether the rows are canonical. Short rows would make a branch for each unpredictable.
     fn check_indices(&self) -> Result<bool> {
-        let shares = self.shares(1 << 18);
+        let shares = self.shares(1 << 17);
         let check = |share: usize| {
-            let mut canonical = true;
-            for row in self.filled_rows(shares[share].clone()) {
-                let indices = self.row_indices(row);
-                let rising = indices
-                    .iter()
-                    .zip(indices.iter().skip(1))
-                    .fold(true, |rising, (a, b)| rising & (a < b));
-                let largest = if rising { indices.last() } else { indices.iter().max() };
-                require!(
-                    largest.is_none_or(|&index| (index as usize) < self.width),
-                    "the sparse matrix has an index out of bounds in compressed row or column {row}; rebuild the matrix"
-                );
-                canonical &= rising;
+            let (rows, starts) = (shares[share].clone(), &self.starts);
+            let indices = &self.indices[starts[rows.start]..starts[rows.end]];
+            let Some(last) = indices.len().checked_sub(1) else { return Ok(true) };
+            let (largest, falls) = vectorised(
+                #[inline(always)]
+                || {
+                    let falls = |(largest, falls): (u32, usize), at: usize| {
+                        (
+                            largest.max(indices[at]),
+                            falls + usize::from(indices[at] >= indices[at + 1]),
+                        )
+                    };
+                    (0..last).fold((indices[last], 0), falls)
+                },
+            );
+            if largest as usize >= self.width {
+                let row = rows.clone().find(|&row| self.row_indices(row).contains(&largest));
+                return Err(Error::Invalid(format!(
+                    "the sparse matrix has an index out of bounds in compressed row or column {}; rebuild the matrix",
+                    row.expect("the index is in one of the rows")
+                )));
             }
-            Ok(canonical)
+            // An index may fall only where a row with cells begins.
+            let falls_into = |ends: &[usize]| {
+                let first = (ends[0] - starts[rows.start]).min(last);
+                let falls = indices[first.saturating_sub(1)] >= indices[first];
+                usize::from((first > 0) & (ends[0] < ends[1]) & falls)
+            };
+            Ok(falls == starts[rows.start..=rows.end].windows(2).map(falls_into).sum())
         };
-        pool::parallel(20.0 * self.stored() as f64, || {
-            pool::reduce(shares.len(), check, |a, b| a && b)
-        })
+        let cost = 20.0 * self.stored() as f64 + 80.0 * self.shape().0 as f64;
+        pool::parallel(cost, || pool::reduce(shares.len(), check, |a, b| a && b))
     }
 
     fn summed(&self) -> Result<Sparse<'static>> {
@@ -318,4 +332,31 @@ fn shares(starts: &[usize], least: usize) -> Vec<Range<usize>> {
     }
     ranges.push(first..rows);
     ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_pcg::Pcg64Mcg;
+
+    use super::*;
+
+    #[test]
+    fn only_rows_whose_indices_rise_are_canonical() {
+        let mut random = Pcg64Mcg::seed_from_u64(0);
+        for _ in 0..5000 {
+            let (mut starts, mut indices, mut rises) = (vec![0], Vec::new(), true);
+            for _ in 0..random.random_range(0..5) {
+                let row: Vec<u32> =
+                    (0..random.random_range(0..3)).map(|_| random.random_range(0..4)).collect();
+                rises &= row.is_sorted_by(|a, b| a < b);
+                indices.extend(row);
+                starts.push(indices.len());
+            }
+            let (values, precision) = (Values::F64(Cow::Borrowed(&[])), Precision::Double);
+            let is_within = !indices.contains(&3);
+            let sparse = Sparse { starts, indices: indices.into(), values, width: 3, precision };
+            assert_eq!(sparse.check_indices().ok(), is_within.then_some(rises));
+        }
+    }
 }

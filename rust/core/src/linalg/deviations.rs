@@ -140,7 +140,6 @@ impl<T: Real> Pass<'_, '_, T> {
 
     /// Sums `N` vectors of columns from `slot` on. The last of a row overlaps its neighbour.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
     fn band<S: Simd, const N: usize>(&mut self, simd: S, rows: Range<usize>, slot: usize) {
         let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.centre[0].len());
         let zero = T::Vector::<S>::zeroed();

@@ -31,7 +31,6 @@ simd_fn! {
 
 /// Fills `N` vectors of each row from vector `first` on, and returns that number.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 fn gather_part<S: Simd, V: Real, T: Real, const N: usize, const CHAINS: usize>(
     simd: S,
     (starts, indices, values): (&[usize], &[u32], &[V]),

@@ -50,7 +50,9 @@ pub fn scatter_share<T: Term>(rows: usize, width: usize) -> usize {
     if width > PRIVATE {
         rows.max(1)
     } else {
-        pool::share(rows, tile_rows::<T>(width), 2000.max(64_000 / width))
+        // Long shares repay their merge, but a job that is worth the pool needs a few.
+        let fewest = (rows / 4).max(pool::SMALL_JOB as usize / (width * width));
+        pool::share(rows, tile_rows::<T>(width), 2000.max(64_000 / width).min(fewest))
     }
 }
 

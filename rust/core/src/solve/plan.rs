@@ -99,6 +99,82 @@ pub(super) fn ensure_gram(order: usize, copies: f64) -> Result<()> {
     Ok(())
 }
 
+/// What the costs of one fit depend on. The Gram matrix has order `dim`, and sums `long` terms.
+struct Problem<'a> {
+    profile: &'a Profile,
+    long: usize,
+    dim: usize,
+    count: usize,
+    is_single: bool,
+    /// Whether the tolerance is no tighter than that of `f32`.
+    is_loose: bool,
+}
+
+impl Problem<'_> {
+    fn cells(&self) -> f64 {
+        self.long as f64 * self.dim as f64
+    }
+
+    fn read(&self) -> f64 {
+        self.profile.flops_per_cell * self.cells()
+    }
+
+    /// The arithmetic of a normal product with so many vectors. For sparse rows they are one line.
+    fn products(&self, vectors: usize) -> f64 {
+        match self.profile.density {
+            Some(density) => {
+                2.0 * FLOPS_PER_CELL * (self.cells() * density + 4.0 * self.long as f64)
+            }
+            None => self.cells() * vectors as f64 * if self.is_single { 2.0 } else { 4.0 },
+        }
+    }
+
+    fn sweep(&self, products: f64) -> f64 {
+        self.read().max(products) + self.read() / 2.0
+    }
+
+    /// The Gram route, where a product of dense tiles takes `tile_time` of that in `f64`.
+    fn exact_gram(&self, tile_time: f64) -> f64 {
+        let (terms, entries) = (self.cells() * self.dim as f64, (self.dim as f64).powi(2));
+        let by_pairs = |density: f64| 50.0 * terms * density.powi(2) + 80.0 * entries;
+        let scatter = (tile_time * terms).min(self.profile.density.map_or(f64::INFINITY, by_pairs));
+        scatter
+            + self.profile.flops_per_gram_entry * entries
+            + self.read()
+            + eigensolve(self.dim, self.count)
+    }
+
+    /// The Gram route from rounded cells, with the products that mend it.
+    fn rough_gram(&self) -> f64 {
+        let found = with_spare(self.count);
+        if self.profile.density.is_some() || 3 * found >= self.dim || !Pair::is_available() {
+            return f64::INFINITY;
+        }
+        // Many rows mostly average the rounding away, as far as `f32` results need.
+        let mendings = if self.is_loose && self.long >= 40 * self.dim { 0.2 } else { 1.2 };
+        let scatter = self.read() + self.cells() * (0.3 * self.dim as f64 + 12.0);
+        scatter
+            + mendings * self.sweep(self.products(found))
+            + (1.0 + mendings) * eigensolve(self.dim, found)
+    }
+
+    fn lanczos(&self, budget: f64) -> Lanczos {
+        let (dim, lead) = (self.dim, if self.is_loose { 7.0 } else { 11.0 });
+        let [narrow, wide] = [8, 16].map(|line| {
+            // A dear reading should carry more vectors, while they leave room to iterate.
+            let most_lines = (dim.saturating_sub(self.count) / (8 * line)).clamp(1, 8);
+            let lines = ((self.read() / self.products(line) / 4.0) as usize).clamp(1, most_lines);
+            let sweep = self.sweep(self.products(line) * lines as f64);
+            Lanczos { dim, block: lines * line, sweep, budget, lead }
+        });
+        if self.is_single && wide.cost(self.count) < 1.1 * narrow.cost(self.count) {
+            wide
+        } else {
+            narrow
+        }
+    }
+}
+
 pub(super) fn plan(
     profile: &Profile,
     in_memory: Option<&Batch>,
@@ -113,59 +189,26 @@ pub(super) fn plan(
         Rank::Fraction(share) if share < 1.0 => LIKELY_COUNT.min(dim),
         _ => rows.min(columns),
     };
-    let cells = long as f64 * dim as f64;
-    let (read, single) = (profile.flops_per_cell * cells, precision == Precision::Single);
-    let is_loose = single || options.tol.is_some_and(|tol| tol >= 1e-5);
-    let rate = if single { 0.5 } else { 1.0 };
+    let is_single = precision == Precision::Single;
+    let is_loose = is_single || options.tol.is_some_and(|tol| tol >= 1e-5);
+    let problem = Problem { profile, long, dim, count, is_single, is_loose };
 
-    let mut scatter =
-        Moments::tile_time(in_memory.filter(|_| !transposed), precision) * cells * dim as f64;
-    if let Some(density) = profile.density {
-        scatter =
-            scatter.min(50.0 * cells * dim as f64 * density.powi(2) + 80.0 * (dim as f64).powi(2));
-    }
-    // The other routes need a pass for the means, which the tall Gram route has built in.
-    scatter += profile.flops_per_gram_entry * (dim as f64).powi(2);
-    let means = if transposed { 0.0 } else { 2.0 * read };
-    let exact = scatter + read + eigensolve(dim, count);
-    let found = with_spare(count);
-    let can_round = in_memory.is_some() && profile.density.is_none() && Pair::is_available();
-    let has_count = matches!(options.rank, Rank::Count(_)) && 3 * found < dim;
-    let mut rounded = f64::INFINITY;
-    if can_round && has_count && options.solver != Some(Solver::Svd) {
-        let product = read.max(4.0 * cells * rate * found as f64) + read / 2.0;
-        // Many rows mostly average the rounding away, as far as `f32` results need.
-        let products = if is_loose && long >= 40 * dim { 0.2 } else { 1.2 };
-        rounded = means + read + cells * (0.3 * dim as f64 + 12.0);
-        rounded += products * product + (1.0 + products) * eigensolve(dim, found);
-    }
+    // The other routes need a pass for the means, which the tall exact Gram route has built in.
+    let means = if transposed { 0.0 } else { 2.0 * problem.read() };
+    let exact =
+        problem.exact_gram(Moments::tile_time(in_memory.filter(|_| !transposed), precision));
+    let rounded = means + problem.rough_gram();
+    let can_round = in_memory.is_some()
+        && matches!(options.rank, Rank::Count(_))
+        && options.solver != Some(Solver::Svd);
     // Rounding is a bet, so it must promise a gain.
-    let rough = rounded < 0.95 * exact;
+    let rough = can_round && rounded < 0.95 * exact;
     let gram = match (dim > MAX_ORDER, rough) {
         (true, _) => f64::INFINITY,
         (false, true) => rounded,
         (false, false) => exact,
     };
-    let iteration = |line: usize| {
-        let per_line = match profile.density {
-            Some(density) => 2.0 * FLOPS_PER_CELL * (cells * density + 4.0 * long as f64),
-            None => 4.0 * cells * rate * line as f64,
-        };
-        // A dear reading should carry more vectors, while they leave room to iterate.
-        let most_lines = (dim.saturating_sub(count) / (8 * line)).clamp(1, 8);
-        let lines = ((read / per_line / 4.0) as usize).clamp(1, most_lines);
-        let sweep = read.max(per_line * lines as f64) + read / 2.0;
-        Lanczos {
-            dim,
-            block: lines * line,
-            sweep,
-            budget: gram,
-            lead: if is_loose { 7.0 } else { 11.0 },
-        }
-    };
-    let (narrow, wide) = (iteration(8), iteration(16));
-    let mut lanczos =
-        if single && wide.cost(count) < 1.1 * narrow.cost(count) { wide } else { narrow };
+    let mut lanczos = problem.lanczos(gram);
 
     let (solver, reason) = match options.solver {
         Some(Solver::Lanczos) if !lanczos.has_room(count) => {
