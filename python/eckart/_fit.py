@@ -50,7 +50,7 @@ def pca(
         missing: Whether to refuse missing values, drop their rows, or fit around them by EM.
         solver: The route to start on. It changes the time, never the accuracy.
         tol: Trades accuracy for time: the relative residual allowed on each eigenpair.
-        seed: Seeds the starting block of Lanczos.
+        seed: Seeds the starting block of Lanczos, and the rounding of a large Gram matrix.
         progress: `True` shows a bar, and a callable receives each `Progress`.
     """
     if progress is not None:
