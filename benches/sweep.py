@@ -119,8 +119,6 @@ def measure(case, X):
     data = pd.DataFrame(X, copy=False) if case.interface == "frame" else X
     native = fit = quick_time(lambda: eckart.pca(data, case.k), pause=PAUSE)
     model = native.result
-    if not keeps_promise(X, model):
-        raise AssertionError(f"{case}: the fit breaks the accuracy promise")
     if case.interface == "sklearn":
         fit = quick_time(lambda: PCA(case.k).fit(data))
     transform = quick_time(lambda: fit.result.transform(data))
@@ -128,6 +126,9 @@ def measure(case, X):
     solvers = ["gram", "lanczos"] + ["svd"] * (case.density == 1)
     forced = [quick_time(partial(eckart.pca, data, case.k, solver=s)).seconds for s in solvers]
 
+    # This check wakes NumPy's threads, which then spin, so it comes after our timings.
+    if not keeps_promise(X, model):
+        raise AssertionError(f"{case}: the fit breaks the accuracy promise")
     peer_seconds, estimator = fastest_accurate_peer(case, X, data, model)
     return {
         "fit": peer_seconds / fit.seconds,
