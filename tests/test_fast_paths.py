@@ -112,6 +112,17 @@ def test_sparse_scores_beside_a_column_of_timestamps(store):
     assert_close(model.transform(store(X)), model.transform(X), 1e-13)
 
 
+@pytest.mark.parametrize("share", [2e-5, 2e-4, 2e-3])
+def test_distances_of_long_sparse_rows_near_the_subspace(share):
+    rng = np.random.default_rng(8)
+    X = rng.standard_normal((600, 3)) @ rng.standard_normal((3, 1500))
+    X += np.sqrt(share) * X.std(axis=1, keepdims=True) * rng.standard_normal(X.shape)
+    model = eckart.pca(X, 40, center=False)
+    expected = np.linalg.norm(X - X @ model.components.T @ model.components, axis=1)
+    error = abs(np.sqrt(model.projection_error(sparse.csr_array(X))) - expected)
+    assert np.all(error <= 1e-13 * abs(X).max(axis=1) * np.sqrt(X.shape[1]))
+
+
 @pytest.mark.parametrize(
     "middle", [-(2**63) + 9, -(2**53), -(2**32), 0, 2**31, 2**53, 2**63 - 9, 2**63 + 9, 2**64 - 9]
 )

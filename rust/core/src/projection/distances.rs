@@ -70,7 +70,7 @@ impl Projection {
                 let (whole, size) = implicit.row_square(row, empty);
                 let error = whole - scores.row(row).dot(&scores.row(row));
                 *out = T::of(error);
-                if error.is_nan() || error < 1e-5 * size || size.is_infinite() {
+                if error.is_nan() || error < 1e-4 * size || size.is_infinite() {
                     batch.require_finite(row..row + 1)?;
                     unsound.push(row);
                 }
