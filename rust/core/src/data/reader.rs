@@ -158,7 +158,8 @@ impl<'a, T: Real> Reader<'a, T> {
         let (operand, (columns, count)) = (Tile::<T>::of(vectors), vectors.dim());
         let padded = if self.by_columns() { count } else { count.next_multiple_of(lanes::<T>()) };
         let part = |rows: Range<usize>| {
-            let (mut scores, mut sum) = (self.scores(padded), Tile::<T>::new(columns, padded));
+            let (mut scores, mut sum) =
+                (self.scores(padded), Slab::<T>::new(columns, padded, false));
             self.sweep(rows, 2 * count, |_, slab, ahead| {
                 scores.assign_product(slab, operand.padded(), ahead);
                 multiply(slab.view().t(), scores.view(), sum.view_mut(), Update::Add(1.0), ahead);
@@ -166,15 +167,11 @@ impl<'a, T: Real> Reader<'a, T> {
             })?;
             Ok(sum)
         };
-        let add = |mut sum: Tile<T>, part: Tile<T>| {
-            sum.add(&part);
-            sum
-        };
         let share = summing_share(self.shape().0, self.slab_rows());
         let sum = pool::parallel(self.cost(2 * count), || {
-            pool::reduce_shares(self.shape().0, share, part, add)
+            pool::reduce_shares(self.shape().0, share, part, Slab::plus)
         })?;
-        Ok(to_standard(sum.corner(columns, count)))
+        Ok(to_standard(sum.tile.corner(columns, count)))
     }
 
     /// The upper triangle of `BᵀB`, where `B` is `A` times the square `rotation`, or `A` itself.

@@ -41,7 +41,6 @@ impl<T: Real> Reader<'_, T> {
     pub fn rough_gram(&self, seed: u64) -> Result<RoughGram> {
         let (rows, width) = self.shape();
         let part = |rows: Range<usize>| {
-            let count = rows.len();
             let mut random = Pcg64Mcg::seed_from_u64(seed ^ rows.start as u64);
             let mut strips: Vec<_> = strip_ranges(width)
                 .map(|columns| Rounder::new(*self, columns, &mut random))
@@ -52,23 +51,16 @@ impl<T: Real> Reader<'_, T> {
                 })?;
             let gains = strips.iter().flat_map(|strip| &strip.gains);
             let steps: Vec<f64> = gains.map(|gain| f64::from(*gain).recip()).collect();
-            rescale(gram.view_mut(), &steps, &steps);
-            Ok(RoughGram {
-                gram,
-                noise: steps.iter().map(|step| step / 2.0).collect(),
-                rows: count,
+            rescale(gram.view_mut(), &steps);
+            Ok((gram, steps))
+        };
+        let (mut gram, steps) = pool::parallel(self.cost(width / 8), || {
+            pool::reduce_shares(rows, scatter_share::<Pair>(rows, width), part, |sum, part| {
+                (sum.0 + part.0, sum.1.iter().zip(part.1).map(|(a, b)| a.max(b)).collect())
             })
-        };
-        let add = |sum: RoughGram, part: RoughGram| RoughGram {
-            gram: sum.gram + part.gram,
-            rows: sum.rows + part.rows,
-            noise: sum.noise.iter().zip(part.noise).map(|(a, b)| a.max(b)).collect(),
-        };
-        let mut rough = pool::parallel(self.cost(width / 8), || {
-            pool::reduce_shares(rows, scatter_share::<Pair>(rows, width), part, add)
         })?;
-        mirror_upper(rough.gram.view_mut());
-        Ok(rough)
+        mirror_upper(gram.view_mut());
+        Ok(RoughGram { gram, noise: steps.iter().map(|step| step / 2.0).collect(), rows })
     }
 }
 

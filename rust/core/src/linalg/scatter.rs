@@ -124,13 +124,13 @@ struct Block<'a> {
     sums: ArrayViewMut2<'a, f64>,
 }
 
-/// Multiplies each entry of a row-major matrix by the factors of its row and its column.
-pub fn rescale(mut matrix: ArrayViewMut2<f64>, down: &[f64], across: &[f64]) {
+/// Multiplies each entry of a square, row-major matrix by the factors of its row and its column.
+pub fn rescale(mut matrix: ArrayViewMut2<f64>, factors: &[f64]) {
     vectorised(
         #[inline(always)]
         || {
-            for (row, down) in matrix.outer_iter_mut().zip(down) {
-                let entries = row.into_slice().expect("row-major").iter_mut().zip(across);
+            for (row, down) in matrix.outer_iter_mut().zip(factors) {
+                let entries = row.into_slice().expect("row-major").iter_mut().zip(factors);
                 entries.for_each(|(entry, across)| *entry = *entry * down * across);
             }
         },

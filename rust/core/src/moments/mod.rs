@@ -233,7 +233,7 @@ impl Moments {
         let factors: Vec<f64> =
             factors.iter().zip(&self.unit).map(|(factor, unit)| factor / unit).collect();
         let mut scatter = self.scatter.expect("the whole scatter was kept");
-        rescale(scatter.view_mut(), &factors, &factors);
+        rescale(scatter.view_mut(), &factors);
         mirror_upper(scatter.view_mut());
         scatter
     }

@@ -137,6 +137,9 @@ impl Noise {
 
     /// The largest residual of the wanted pairs, if they meet the goal as they are.
     fn harmless_to(&self, spectrum: &Spectrum, goal: &Goal) -> Option<f64> {
+        if goal.residual_tol < 1e-5 {
+            return None;
+        }
         let count = goal.most;
         let (values, mut worst) = (&spectrum.values[..count], 0f64);
         let alongs = ingredients(spectrum.vectors.slice(s![.., ..count]), &self.columns);
@@ -149,9 +152,7 @@ impl Noise {
             let residual = self.on_vector(value, along, (values[0], self.total));
             let allowed =
                 goal.residual_tol * value * value + goal.residual_floor() * values[0].powi(2);
-            if goal.residual_tol < 1e-5
-                || !(moved <= 0.9 * goal.value_tol * value && residual <= 0.9 * allowed)
-            {
+            if !(moved <= 0.9 * goal.value_tol * value && residual <= 0.9 * allowed) {
                 return None;
             }
             worst = worst.max(residual);
