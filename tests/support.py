@@ -233,3 +233,9 @@ def run_python(code, *, env=None, timeout=120, cwd=None):
     )
     assert result.returncode == 0, f"exit code {result.returncode}\n{result.stdout}{result.stderr}"
     return result.stdout.strip()
+
+
+def unaligned(X):
+    shifted = np.empty(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(X.shape)
+    shifted[:] = X
+    return shifted

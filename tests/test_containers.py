@@ -5,7 +5,16 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import SOLVERS, assert_close, assert_promise, graded, normal, peak_bytes, result_dtype
+from support import (
+    SOLVERS,
+    assert_close,
+    assert_promise,
+    graded,
+    normal,
+    peak_bytes,
+    result_dtype,
+    unaligned,
+)
 
 import eckart
 
@@ -17,12 +26,6 @@ def read_only(X):
     X = X.copy()
     X.flags.writeable = False
     return X
-
-
-def unaligned(X):
-    shifted = np.empty(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(X.shape)
-    shifted[:] = X
-    return shifted
 
 
 def packed_field(X):

@@ -19,6 +19,7 @@ from support import (
     normal,
     planted,
     run_python,
+    unaligned,
 )
 
 import eckart
@@ -211,6 +212,14 @@ def test_errors_come_back_from_a_cluster(on_cluster):
     for lazy in (da.from_array(X, 100), of_unknown_length(X)):
         with pytest.raises(ValueError, match="row 555, column 3"):
             eckart.pca(lazy)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("form", [unaligned, lambda X: np.repeat(X, 2, axis=1)[:, ::2]])
+def test_the_form_in_which_a_chunk_arrives_changes_no_bit(solver, form):
+    lazy = da.from_array(normal(900, 200) / np.arange(1, 201), (300, -1))
+    fits = [eckart.pca(X, 3, solver=solver) for X in (lazy, lazy.map_blocks(form, meta=lazy._meta))]
+    assert_same_bits(*fits)
 
 
 @pytest.mark.parametrize(("solver", "fatal_reading"), [("gram", 1), ("lanczos", 3)])

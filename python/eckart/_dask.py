@@ -211,7 +211,11 @@ def _joined(chunks: list[Any]) -> Any:
         chunk.to_scipy_sparse() if hasattr(chunk, "to_scipy_sparse") else chunk for chunk in chunks
     ]
     if len(chunks) == 1:
-        return chunks[0]
+        # Sending a chunk packs it and may misalign it. Either would pick other kernels, and bits.
+        is_odd = type(chunks[0]) is np.ndarray and not (
+            chunks[0].flags.aligned and chunks[0].flags.forc
+        )
+        return chunks[0].copy("A") if is_odd else chunks[0]
     if any(map(is_sparse, chunks)):
         import scipy.sparse
 
