@@ -14,6 +14,8 @@ use crate::{Real, Result, pool};
 
 /// The most contiguous rows in a slab.
 const TALLEST: usize = 192;
+/// Contiguous columns that the processor can fetch ahead by itself, all at once.
+const STREAMS: usize = 12;
 
 /// The matrix `A`, or its transpose, from cells of the kernel's own type along a contiguous axis.
 pub(crate) struct Direct<'a, T> {
@@ -39,17 +41,27 @@ impl<'a, T: Real> Direct<'a, T> {
         self.cells.strides()[1] != 1
     }
 
-    /// Rows that meet the vectors together: enough for long runs, and to repay a pass over the sums.
-    fn step(&self) -> usize {
-        let fitting = (8 << 10) / (self.cells.ncols() * size_of::<T>()) * 8;
-        if self.by_columns() { 39 * T::LINE } else { fitting.clamp(48, TALLEST) }
+    /// Rows that meet so many vectors together: enough to repay a pass over the sums. Contiguous
+    /// columns need long runs, as far as their scores fit the cache and leave work to share.
+    fn step(&self, vectors: usize) -> usize {
+        let (rows, width) = self.cells.dim();
+        if !self.by_columns() {
+            return ((8 << 10) / (width * size_of::<T>()) * 8).clamp(36, TALLEST);
+        }
+        let lines = (2560 / vectors.max(8)).min(rows / (8 * T::LINE) + 1).max(39);
+        rows.div_ceil(rows.div_ceil(lines * T::LINE).next_power_of_two()).next_multiple_of(24)
+    }
+
+    /// The columns that are read together.
+    fn groups(&self) -> impl Iterator<Item = Range<usize>> {
+        let width = self.cells.ncols();
+        pool::pieces(0..width, if self.by_columns() { STREAMS } else { width })
     }
 
     fn cost(&self, vectors: usize) -> f64 {
         (self.cells.len() * size_of::<T>()) as f64 * (vectors as f64 / 4.0 + pool::FLOPS_PER_BYTE)
     }
 
-    /// Contiguous columns are taken as few at a time as the processor can fetch ahead by itself.
     fn multiply(
         &self,
         slab: ArrayView2<T>,
@@ -57,8 +69,7 @@ impl<'a, T: Real> Direct<'a, T> {
         mut out: ArrayViewMut2<T>,
         ahead: &mut Ahead,
     ) {
-        let width = slab.ncols();
-        for columns in pool::pieces(0..width, if self.by_columns() { 12 } else { width }) {
+        for columns in self.groups() {
             let update = if columns.start == 0 { Update::Assign } else { Update::Add(1.0) };
             let cells = slab.slice_axis(Axis(1), columns.clone().into());
             multiply(
@@ -80,7 +91,7 @@ impl<'a, T: Real> Direct<'a, T> {
         (count, products): (usize, usize),
         mut visit: impl FnMut(Range<usize>, &mut Tile<T>, &mut Ahead),
     ) -> Result<()> {
-        let (step, width) = (self.step(), self.cells.ncols());
+        let (step, width) = (self.step(count), self.cells.ncols());
         let mut scores = Tile::<T>::new(step, count);
         let columns = operand.scaled.corner(width, count).reversed_axes();
         let columns = (!self.by_columns() && suits_dots((width, count)))
@@ -88,7 +99,7 @@ impl<'a, T: Real> Direct<'a, T> {
         let mut turned = Slab::<T>::new(step, count, true);
         let padded = count.next_multiple_of(lanes::<T>());
         for (index, rows) in pool::pieces(share.clone(), step).enumerate() {
-            if index % 64 == 63 {
+            if index % 64 == 63 || self.by_columns() {
                 pool::checkpoint()?;
             }
             let slab = self.cells.slice(s![rows.clone(), ..]);
@@ -122,7 +133,7 @@ impl<'a, T: Real> Direct<'a, T> {
         mut out: ArrayViewMut2<C>,
     ) -> Result<bool> {
         let count = out.ncols();
-        let share = pool::share(out.nrows(), self.step(), 100_000 / self.cells.ncols());
+        let share = pool::share(out.nrows(), self.step(count), 100_000 / self.cells.ncols());
         let mut parts: Vec<_> =
             out.axis_chunks_iter_mut(Axis(0), share).map(|part| (part, true)).collect();
         pool::parallel(self.cost(count), || {
@@ -155,13 +166,22 @@ impl<'a, T: Real> Direct<'a, T> {
             self.sweep(share, &operand, (count, 2), |rows, scores, ahead| {
                 self.margins.weigh(rows.clone(), scores, &mut offsets);
                 let slab = self.cells.slice(s![rows.clone(), ..]);
-                multiply(slab.t(), scores.top(rows.len()), sum.view_mut(), Update::Add(1.0), ahead);
+                for columns in self.groups() {
+                    let sum = sum.view_mut().slice_move(s![columns.clone(), ..]);
+                    multiply(
+                        slab.slice(s![.., columns]).t(),
+                        scores.top(rows.len()),
+                        sum,
+                        Update::Add(1.0),
+                        ahead,
+                    );
+                }
             })?;
             Ok(Sums { stored: sum, offsets })
         };
         let rows = self.cells.nrows();
         let sums = pool::parallel(self.cost(2 * count), || {
-            pool::reduce_shares(rows, summing_share(rows, self.step()), part, Sums::plus)
+            pool::reduce_shares(rows, summing_share(rows, self.step(count)), part, Sums::plus)
         })?;
         let mut product = Array2::zeros((width, count));
         self.margins.finish(sums, product.view_mut());

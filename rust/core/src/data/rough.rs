@@ -12,13 +12,13 @@ use rand_pcg::Pcg64Mcg;
 
 use super::{Reader, Slab};
 use crate::linalg::{
-    Ahead, Cells, ColumnSums, Filled, Pair, RUN_BYTES, Strip, Tile, accumulate_scatter, copy,
+    Ahead, Cells, ColumnSums, Filled, Pair, RUN, Strip, Tile, accumulate_scatter, copy,
     mirror_upper, rescale, scatter_share, strip_ranges, vectorised,
 };
 use crate::{Real, Result, Term, pool};
 
 /// Rows whose products the kernel sums in 32 bits.
-const RUN: usize = Pair::CELLS * RUN_BYTES / size_of::<Pair>();
+const RUN_ROWS: usize = Pair::CELLS * RUN;
 /// In steps: the norm of a run whose square fits 31 bits, and the cell that fits 15, once rounded.
 const LARGEST_NORM: f32 = 46_300.0;
 const LARGEST_CELL: f32 = 32_760.0;
@@ -110,7 +110,7 @@ impl<'a, T: Real> Rounder<'a, T> {
     fn fit_gains(&mut self, staged: &Tile<f32>) {
         let (mut sums, zeros) = (ColumnSums::new(staged.stride()), vec![0.0; staged.stride()]);
         self.changes.clear();
-        for run in staged.padded().axis_chunks_iter(Axis(0), RUN) {
+        for run in staged.padded().axis_chunks_iter(Axis(0), RUN_ROWS) {
             sums.pass(Cells::Summed(run), [&zeros; 2], None, &mut Ahead::default());
             let [_, squares, peaks] = sums.totals();
             for (column, gain) in self.gains.iter_mut().enumerate() {

@@ -4,18 +4,38 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
+const LINE: usize = 64;
+
+/// Evenly spaced addresses. Asking for a line twice costs less than a branch.
+pub struct Hints {
+    next: usize,
+    stride: isize,
+}
+
+impl Hints {
+    #[inline(always)]
+    pub fn along<T>(start: *const T, stride: isize) -> Self {
+        Self { next: start.addr(), stride: stride * size_of::<T>() as isize }
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self) {
+        Ahead::fetch(std::ptr::without_provenance(self.next));
+        self.next = self.next.wrapping_add_signed(self.stride);
+    }
+}
+
 /// A cursor over runs of bytes. Its addresses are only hints, and are never read.
 #[derive(Clone, Copy, Default)]
 pub struct Ahead<'a> {
     next: usize,
-    /// Lines left in the current run.
+    /// Bytes left in the current run.
     left: usize,
-    /// Lines to fetch per multiply-add, and lines now due, both in units of 2⁻³².
-    pace: u64,
-    due: u64,
+    /// Bytes to fetch per multiply-add, in units of 2⁻¹⁶.
+    pace: usize,
     /// The runs to come. Each starts `start` bytes past its base, or `stride` past the one before.
     runs: usize,
-    run_lines: usize,
+    run_bytes: usize,
     bases: &'a [usize],
     start: usize,
     stride: isize,
@@ -32,9 +52,9 @@ impl<'a> Ahead<'a> {
     ) -> Self {
         let contiguous = stride == run_bytes as isize;
         let (run_bytes, runs) = if contiguous { (run_bytes * runs, 1) } else { (run_bytes, runs) };
-        let run_lines = run_bytes.div_ceil(64) + 1;
-        let pace = (((run_lines * runs) as u64) << 32) / work.max(1) as u64;
-        Self { pace, runs, run_lines, start: start.addr(), stride, ..Self::default() }
+        let run_bytes = run_bytes + LINE;
+        let pace = ((run_bytes * runs) << 16).div_ceil(work.max(1));
+        Self { pace, runs, run_bytes, start: start.addr(), stride, ..Self::default() }
     }
 
     /// Covers the same `bytes` of separate buffers, which begin at `bases`.
@@ -54,30 +74,47 @@ impl<'a> Ahead<'a> {
     /// Fetches the lines that are due after `work` more multiply-adds.
     #[inline(always)]
     pub fn step(&mut self, work: usize) {
-        if self.pace == 0 {
-            return;
-        }
-        self.due += self.pace * work as u64;
+        self.skip((self.pace * work).div_ceil(1 << 16));
+    }
+
+    /// The addresses to fetch in so many steps of `work` each. If they are not evenly spaced, or
+    /// more than a line apart, they are fetched now instead.
+    #[inline(always)]
+    pub fn spread(&mut self, steps: usize, work: usize) -> Option<Hints> {
+        let stride = (self.pace * work).div_ceil(1 << 16);
         if self.left == 0 {
-            self.next_run();
+            self.skip(stride.min(1));
         }
-        let lines = self.left.min((self.due >> 32) as usize);
-        for line in 0..lines {
-            Self::fetch(std::ptr::without_provenance(self.next.wrapping_add(64 * line)));
+        let (next, due) = (self.next, stride * steps);
+        if due > self.left || stride > LINE || due == 0 {
+            self.skip(due);
+            return None;
         }
-        self.next = self.next.wrapping_add(64 * lines);
-        (self.left, self.due) = (self.left - lines, self.due - ((lines as u64) << 32));
+        (self.next, self.left) = (next + due, self.left - due);
+        Some(Hints { next, stride: stride as isize })
     }
 
     #[inline(always)]
-    fn next_run(&mut self) {
-        if self.runs == 0 {
-            self.pace = 0;
-            return;
+    fn skip(&mut self, mut due: usize) {
+        while due > 0 {
+            if self.left == 0 {
+                if self.runs == 0 {
+                    self.pace = 0;
+                    return;
+                }
+                let base = *self.bases.split_off_first().unwrap_or(&0);
+                self.next = self.start.wrapping_add(base) / LINE * LINE;
+                self.start = self.start.wrapping_add_signed(self.stride);
+                (self.left, self.runs) = (self.run_bytes, self.runs - 1);
+            }
+            let bytes = due.min(self.left);
+            let mut line = self.next.next_multiple_of(LINE);
+            (self.next, self.left, due) = (self.next + bytes, self.left - bytes, due - bytes);
+            while line < self.next {
+                Self::fetch(std::ptr::without_provenance(line));
+                line += LINE;
+            }
         }
-        self.next = self.start.wrapping_add(*self.bases.split_off_first().unwrap_or(&0));
-        self.start = self.start.wrapping_add_signed(self.stride);
-        (self.left, self.runs) = (self.run_lines, self.runs - 1);
     }
 
     /// Asks for one cache line.

@@ -1,5 +1,6 @@
 //! Centres and weighs cells, and sums each column, in one pass.
 
+use std::iter::StepBy;
 use std::ops::Range;
 
 use bytemuck::{Zeroable, cast_slice_mut};
@@ -121,14 +122,20 @@ impl<T: Real> Pass<'_, '_, T> {
         let slots = columns.div_ceil(lanes);
         self.totals.values_mut().fill(T::zero());
 
-        for top in (0..self.rows).step_by(BAND) {
-            let rows = top..self.rows.min(top + BAND);
+        // The processor fetches eight distant runs faster than one, so mere sums take spaced rows.
+        let band = if self.to.is_some() { BAND } else { 8 };
+        let bands = self.rows.div_ceil(band);
+        for index in 0..bands {
+            let rows = match self.to {
+                Some(_) => (index * band..self.rows.min((index + 1) * band)).step_by(1),
+                None => (index..self.rows).step_by(bands),
+            };
             for pair in 0..slots / 2 {
-                ahead.step(BAND * 2 * lanes * DEVIATING);
+                ahead.step(band * 2 * lanes * DEVIATING);
                 self.band::<S, 2>(simd, rows.clone(), 2 * pair);
             }
             if slots % 2 == 1 {
-                ahead.step(BAND * lanes * DEVIATING);
+                ahead.step(band * lanes * DEVIATING);
                 self.band::<S, 1>(simd, rows, slots - 1);
             }
         }
@@ -140,7 +147,7 @@ impl<T: Real> Pass<'_, '_, T> {
 
     /// Sums `N` vectors of columns from `slot` on. The last of a row overlaps its neighbour.
     #[inline(always)]
-    fn band<S: Simd, const N: usize>(&mut self, simd: S, rows: Range<usize>, slot: usize) {
+    fn band<S: Simd, const N: usize>(&mut self, simd: S, rows: StepBy<Range<usize>>, slot: usize) {
         let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.centre[0].len());
         let zero = T::Vector::<S>::zeroed();
         let (mut firsts, mut centres, mut totals) = ([0; N], [[zero; 2]; N], [[zero; 3]; N]);
@@ -170,29 +177,45 @@ impl<T: Real> Pass<'_, '_, T> {
 
     #[inline(always)]
     fn along_columns<S: Simd>(&mut self, simd: S, ahead: &mut Ahead) {
+        let (columns, whole) = (self.centre[0].len(), self.centre[0].len() / 4 * 4);
+        for first in (0..whole).step_by(4) {
+            self.columns::<S, 4>(simd, first, ahead);
+        }
+        for column in whole..columns {
+            self.columns::<S, 1>(simd, column, ahead);
+        }
+    }
+
+    /// Sums `N` contiguous columns together: the processor fetches several runs faster than one.
+    #[inline(always)]
+    fn columns<S: Simd, const N: usize>(&mut self, simd: S, first: usize, ahead: &mut Ahead) {
         let (lanes, rows) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.rows);
         let (whole, zero) = (rows / lanes * lanes, T::Vector::<S>::zeroed());
-        for column in 0..self.centre[0].len() {
-            let (origin, low) = (self.centre[0][column], self.centre[1][column]);
-            let centre = [T::splat(simd, origin), T::splat(simd, low)];
-            // Two chains hide the latency of each.
-            let (mut own, mut other) = ([zero; 3], [zero; 3]);
-            for top in (0..whole).step_by(BAND * lanes) {
-                let end = whole.min(top + BAND * lanes);
-                ahead.step((end - top) * DEVIATING);
-                for first in (top..end).step_by(lanes) {
-                    let roots = match self.roots {
-                        Some(roots) => load(&roots[first..]),
-                        None => zero,
-                    };
+        let (mut centres, mut totals) = ([[zero; 2]; N], [[zero; 3]; N]);
+        for at in 0..N {
+            let (origin, low) = (self.centre[0][first + at], self.centre[1][first + at]);
+            centres[at] = [T::splat(simd, origin), T::splat(simd, low)];
+        }
+        for top in (0..whole).step_by(BAND * lanes) {
+            let end = whole.min(top + BAND * lanes);
+            ahead.step((end - top) * N * DEVIATING);
+            for row in (top..end).step_by(lanes) {
+                let roots = match self.roots {
+                    Some(roots) => load(&roots[row..]),
+                    None => zero,
+                };
+                for at in 0..N {
                     // SAFETY: `pass` has checked the shapes, and the vector ends within the column.
-                    unsafe { self.step(simd, (column, first), centre, roots, &mut own) };
-                    (own, other) = (other, own);
+                    unsafe {
+                        self.step(simd, (first + at, row), centres[at], roots, &mut totals[at])
+                    };
                 }
             }
-            let mut sum = T::total(simd, T::plus(simd, own[0], other[0]));
-            let mut square = T::total(simd, T::plus(simd, own[1], other[1]));
-            let mut peak = T::largest(simd, T::peak(simd, own[2], other[2]));
+        }
+        for (column, totals) in (first..).zip(totals) {
+            let (origin, low) = (self.centre[0][column], self.centre[1][column]);
+            let (mut sum, mut square) = (T::total(simd, totals[0]), T::total(simd, totals[1]));
+            let mut peak = T::largest(simd, totals[2]);
             for row in (whole..rows).take(lanes - 1) {
                 let place = |stride: isize| column as isize * stride + row as isize;
                 let root = self.roots.map_or(T::one(), |roots| roots[row]);

@@ -21,7 +21,7 @@ pub use deviations::{Cells, ColumnSums, DEVIATING};
 pub use eigen::{Eigenpairs, MAX_ORDER, eigenpairs, eigenvalues, leading_eigenpairs};
 pub use factor::{cholesky, graded_svd, gram_root, qr, solve_lower, svd};
 pub use lines::{gather, scatter_add};
-pub use multiply::{RUN_BYTES, Update, multiply};
+pub use multiply::{RUN, Update, multiply};
 pub use orthonormal::{complete, orthonormalise, random_vectors, remove_span};
 pub use packed::{Packed, Pair, Quad};
 pub use products::{inner, product, product_into};

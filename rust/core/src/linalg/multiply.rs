@@ -7,20 +7,19 @@ use std::any::TypeId;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use bytemuck::{Zeroable, cast};
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 use pulp::{Simd, WithSimd};
 
+use super::ahead::Hints;
 use super::{Ahead, Tile};
 use crate::{Real, Term};
 
-/// Bytes of terms that are summed in the operands' precision before they join the result. More
-/// would let the rounding of equal terms pile up.
-pub const RUN_BYTES: usize = 1024;
+/// Terms that are summed in the operands' precision before they join the result. More would let the
+/// rounding of equal terms pile up, and crowd the first-level cache.
+pub const RUN: usize = 128;
 /// Rows of `a` that stay in the second-level cache together.
 const BAND: usize = 192;
-/// Terms between two rounds of prefetching.
-const STRETCH: usize = 16;
 const MOST_SUMS: usize = 24;
 
 /// What becomes of a product.
@@ -90,14 +89,13 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
         // Unless these are hidden, the compiler finds each row of `a` by adding to the one before,
         // and that chain of additions takes longer than the products.
         let rows_of_a = std::hint::black_box([1, 2, 3, 4].map(|rows| rows * a.strides()[0]));
-        let run = RUN_BYTES / size_of::<T>();
         let upper = matches!(update, Update::AddUpper(_));
         // Distant rows of `b` can share cache sets, unless they are an odd number of lines apart.
         let apart = b.strides()[0].unsigned_abs();
         let may_collide = apart > 32 * T::LINE && apart % (2 * T::LINE) != T::LINE;
         let (mut packed, mut cursor) = (None, *ahead);
-        for first_term in (0..a.ncols()).step_by(run) {
-            let depth = run.min(a.ncols() - first_term);
+        for first_term in (0..a.ncols()).step_by(RUN) {
+            let depth = RUN.min(a.ncols() - first_term);
             let adds = update != Update::Assign || first_term > 0;
             let factor = adds.then(|| C::of(update.factor()));
             for band in (0..rows).step_by(BAND) {
@@ -119,7 +117,7 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
                         Operand::at(&b, first_term, column)
                     } else {
                         let tile = packed.get_or_insert_with(|| {
-                            Tile::new(run.min(a.ncols()), columns.min(4 * T::LINE))
+                            Tile::new(RUN.min(a.ncols()), columns.min(4 * T::LINE))
                         });
                         let source =
                             b.slice(s![first_term..first_term + depth, column..column + width]);
@@ -130,7 +128,15 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
                     while row < end {
                         // Below the diagonal, whole vectors of a symmetric product are skipped.
                         let skip = if upper { row.saturating_sub(column) / lanes } else { 0 };
+                        let stop = match upper {
+                            true if row < column => end.min(column),
+                            true => {
+                                end.min(column + (row - column + 1).next_multiple_of(lanes.max(8)))
+                            }
+                            false => end,
+                        };
                         let block = Block {
+                            is_diagonal: upper && row == column,
                             a: Operand::at(&a, row, first_term),
                             rows_of_a,
                             b: Operand { start: panel.start.wrapping_add(skip * lanes), ..panel },
@@ -145,7 +151,7 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
                         // SAFETY: the block lies within `a` and `c`, whose shapes `multiply` has
                         // checked, and each row of the panel has `vectors` whole vectors.
                         row += unsafe {
-                            block.run_tallest(simd, end - row, vectors - skip, &mut cursor)
+                            block.run_tallest(simd, stop - row, vectors - skip, &mut cursor)
                         };
                     }
                     column += width;
@@ -184,10 +190,12 @@ struct Block<T, C> {
     depth: usize,
     /// `None` assigns.
     factor: Option<C>,
+    /// Whether it starts on the diagonal of a symmetric product.
+    is_diagonal: bool,
 }
 
 impl<T: Term, C: Real> Block<T, C> {
-    /// Does as many of `rows` rows as the registers hold, and returns that number.
+    /// Does some of `rows` rows, in blocks of the tallest shape that fits, and returns their number.
     ///
     /// # Safety
     /// `a` is readable over `rows × depth`, `b` over `depth` rows of `vectors` vectors, and `c` is
@@ -202,24 +210,38 @@ impl<T: Term, C: Real> Block<T, C> {
     ) -> usize {
         let mut sums = [MaybeUninit::<T::Vector<S>>::uninit(); MOST_SUMS];
         let roomy = S::REGISTER_COUNT >= 32;
+        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
+        macro_rules! blocks {
+            ($rows:literal, $vectors:literal) => {
+                blocks!($rows, $vectors, false, rows)
+            };
+            ($rows:literal, $vectors:literal, $stepped:literal, $most:expr) => {
+                self.sum::<S, $rows, $vectors, $stepped>(simd, $most, &mut sums, ahead)
+            };
+        }
         // SAFETY: no arm takes more rows or vectors than the caller vouches for, and `sum` writes
         // the `rows × vectors` sums that `store` reads.
         unsafe {
             let rows = match (rows, vectors) {
-                (8.., 3) if roomy => self.sum::<S, 8, 3>(simd, &mut sums, ahead),
-                (8.., 2) if roomy => self.sum::<S, 8, 2>(simd, &mut sums, ahead),
-                (6 | 9.., 2) if !roomy => self.sum::<S, 6, 2>(simd, &mut sums, ahead),
-                (3.., 3) if !roomy => self.sum::<S, 3, 3>(simd, &mut sums, ahead),
-                (8.., 1) => self.sum::<S, 8, 1>(simd, &mut sums, ahead),
-                (4.., 3) if roomy => self.sum::<S, 4, 3>(simd, &mut sums, ahead),
-                (4.., 2) => self.sum::<S, 4, 2>(simd, &mut sums, ahead),
-                (4.., 1) => self.sum::<S, 4, 1>(simd, &mut sums, ahead),
-                (2.., 3) => self.sum::<S, 2, 3>(simd, &mut sums, ahead),
-                (2.., 2) => self.sum::<S, 2, 2>(simd, &mut sums, ahead),
-                (_, 4) => self.sum::<S, 1, 4>(simd, &mut sums, ahead),
-                (_, 3) => self.sum::<S, 1, 3>(simd, &mut sums, ahead),
-                (_, 2) => self.sum::<S, 1, 2>(simd, &mut sums, ahead),
-                _ => self.sum::<S, 1, 1>(simd, &mut sums, ahead),
+                // The lower half alone would have too few sums to hide their latency.
+                (8, 2) if lanes == 4 && self.is_diagonal => blocks!(8, 2, true, 8),
+                (8.., 3) if roomy => blocks!(8, 3),
+                (8.., 2) if roomy => blocks!(8, 2),
+                // Eight rows at the end are better cut in half.
+                (6 | 9.., 2) if !roomy => {
+                    blocks!(6, 2, false, rows - 4 * usize::from(rows % 6 == 2))
+                }
+                (3.., 3) if !roomy => blocks!(3, 3),
+                (8.., 1) => blocks!(8, 1),
+                (4.., 3) if roomy => blocks!(4, 3),
+                (4.., 2) => blocks!(4, 2),
+                (4.., 1) => blocks!(4, 1),
+                (2.., 3) => blocks!(2, 3),
+                (2.., 2) => blocks!(2, 2),
+                (_, 4) => blocks!(1, 4),
+                (_, 3) => blocks!(1, 3),
+                (_, 2) => blocks!(1, 2),
+                _ => blocks!(1, 1),
             };
             if !self.stores_vectors::<S>(vectors) {
                 self.store::<S>(sums.as_ptr().cast(), rows, vectors);
@@ -228,32 +250,49 @@ impl<T: Term, C: Real> Block<T, C> {
         }
     }
 
+    /// Does whole blocks within the `most` first rows, or a single one whose sums are left in `out`.
+    /// `STEPPED` skips the vectors below the diagonal.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
-    unsafe fn sum<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn sum<S: Simd, const ROWS: usize, const VECTORS: usize, const STEPPED: bool>(
         &self,
         simd: S,
+        most: usize,
         out: &mut [MaybeUninit<T::Vector<S>>; MOST_SUMS],
         ahead: &mut Ahead,
     ) -> usize {
         let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; ROWS];
         let [one, two, three, four] = self.rows_of_a;
-        if TypeId::of::<T>() != TypeId::of::<C>() {
-            // The result is far larger than the operands, and so is seldom in the cache.
-            for row in 0..ROWS {
-                let start = self.c.wrapping_offset(row as isize * self.c_stride);
-                for line in 0..=VECTORS * lanes / C::LINE {
-                    Ahead::fetch(start.wrapping_add(line * C::LINE).cast());
+        let first = |row: usize| if STEPPED { row / lanes } else { 0 };
+        let blocks = if self.stores_vectors::<S>(VECTORS) { most / ROWS } else { 1 };
+        let work = (ROWS * VECTORS - first(ROWS - 1) * lanes) * lanes;
+        let (mut rows_of_a, mut c) = (self.a.start, self.c);
+        for _ in 0..blocks {
+            if TypeId::of::<T>() != TypeId::of::<C>() {
+                // The result is far larger than the operands, and so is seldom in the cache.
+                for row in 0..ROWS {
+                    let start = c.wrapping_offset(row as isize * self.c_stride);
+                    for line in 0..=VECTORS * lanes / C::LINE {
+                        Ahead::fetch(start.wrapping_add(line * C::LINE).cast());
+                    }
                 }
             }
-        }
-        let mut a = [self.a.start, self.a.start.wrapping_offset(four)];
-        let (mut b, mut left) = (self.b.start, self.depth);
-        while left > 0 {
-            let stretch = left.min(STRETCH);
-            ahead.step(stretch * ROWS * VECTORS * lanes);
-            for _ in 0..stretch {
+            let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; ROWS];
+            let (mut a, mut b) = ([rows_of_a, rows_of_a.wrapping_offset(four)], self.b.start);
+            rows_of_a = rows_of_a.wrapping_offset(ROWS as isize * one);
+            let later = rows_of_a.wrapping_offset((ROWS as isize - 1) * one);
+            let mut hints = Hints::along(later, self.a.across);
+            // Packed terms take two instructions each, which leaves no room for a hint.
+            let has_room = T::CELLS == 1;
+            if has_room {
+                hints = ahead.spread(self.depth, work).unwrap_or(hints);
+            } else {
+                ahead.step(self.depth * work);
+            }
+            for _ in 0..self.depth {
+                if has_room {
+                    hints.step();
+                }
                 // SAFETY: as `run_tallest` requires.
                 let terms = unsafe { b.cast::<[T::Vector<S>; VECTORS]>().read_unaligned() };
                 for row in 0..ROWS {
@@ -261,7 +300,7 @@ impl<T: Term, C: Real> Block<T, C> {
                     let weight = T::splat(simd, unsafe {
                         *a[row / 4].offset([0, one, two, three][row % 4])
                     });
-                    for vector in 0..VECTORS {
+                    for vector in first(row)..VECTORS {
                         sums[row][vector] =
                             T::fused(simd, weight, terms[vector], sums[row][vector]);
                     }
@@ -269,37 +308,48 @@ impl<T: Term, C: Real> Block<T, C> {
                 a = [a[0].wrapping_offset(self.a.across), a[1].wrapping_offset(self.a.across)];
                 b = b.wrapping_offset(self.b.down);
             }
-            left -= stretch;
-        }
-        if !self.stores_vectors::<S>(VECTORS) {
-            for row in 0..ROWS {
-                for vector in 0..VECTORS {
-                    out[row * VECTORS + vector].write(sums[row][vector]);
-                }
-            }
-            return ROWS;
-        }
-        let factor = C::splat(simd, self.factor.unwrap_or(C::one()));
-        for row in 0..ROWS {
-            // SAFETY: as `run_tallest` requires, and the rows of `c` are whole vectors of `T`.
-            unsafe {
-                let out = self.c.offset(row as isize * self.c_stride).cast::<C::Vector<S>>();
-                for vector in 0..VECTORS {
-                    let (out, mut sum) = (out.add(vector), cast(sums[row][vector]));
-                    if self.factor.is_some() {
-                        sum = C::plus(simd, out.read_unaligned(), C::times(simd, factor, sum));
+            if !self.stores_vectors::<S>(VECTORS) {
+                for row in 0..ROWS {
+                    for vector in 0..VECTORS {
+                        out[row * VECTORS + vector].write(sums[row][vector]);
                     }
-                    out.write_unaligned(sum);
                 }
+                break;
+            }
+            let factor = C::splat(simd, self.factor.unwrap_or(C::one()));
+            for row in 0..ROWS {
+                for vector in first(row)..VECTORS {
+                    let cells: &[T] = cast_slice(std::slice::from_ref(&sums[row][vector]));
+                    let wide = size_of::<C::Vector<S>>() / size_of::<C>();
+                    for part in 0..lanes / wide {
+                        let mut sum = C::Vector::<S>::zeroed();
+                        let widened: &mut [C] = cast_slice_mut(std::slice::from_mut(&mut sum));
+                        (0..wide)
+                            .for_each(|at| widened[at] = C::of(cells[part * wide + at].widen()));
+                        // SAFETY: as `run_tallest` requires, and the rows of `c` are whole vectors.
+                        unsafe {
+                            let out = c.add(vector * lanes + part * wide).cast::<C::Vector<S>>();
+                            if self.factor.is_some() {
+                                sum = C::plus(
+                                    simd,
+                                    out.read_unaligned(),
+                                    C::times(simd, factor, sum),
+                                );
+                            }
+                            out.write_unaligned(sum);
+                        }
+                    }
+                }
+                c = c.wrapping_offset(self.c_stride);
             }
         }
-        ROWS
+        blocks * ROWS
     }
 
     /// Whether the sums can go from their registers straight to `c`.
     #[inline(always)]
     fn stores_vectors<S: Simd>(&self, vectors: usize) -> bool {
-        TypeId::of::<T>() == TypeId::of::<C>()
+        size_of::<T>() <= size_of::<C>()
             && self.width * size_of::<T>() == vectors * size_of::<T::Vector<S>>()
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 
-use super::{Ahead, Tile, Update, copy, multiply, vectorised};
+use super::{Ahead, RUN, Tile, Update, copy, multiply, vectorised};
 use crate::{Result, Term, pool};
 
 /// Columns in a strip: a multiple of every register block.
@@ -20,8 +20,7 @@ pub trait Strip<T>: Send + Sync {
     /// Multiply-adds that take as long as making one cell of a tile, once it has been read.
     const WORK: usize;
 
-    /// Writes `rows` to the top of `tile`, which has one row to spare.
-    /// It may move `ahead` on by [`Self::WORK`] for each cell.
+    /// Writes `rows` to the top of `tile`. It may move `ahead` on by [`Self::WORK`] for each cell.
     fn fill(&mut self, rows: Range<usize>, tile: &mut Tile<T>, ahead: &mut Ahead)
     -> Result<Filled>;
 
@@ -56,10 +55,15 @@ pub fn scatter_share<T: Term>(rows: usize, width: usize) -> usize {
     }
 }
 
-/// With its spare row a tile has a whole number of the kernel's runs. Shared tiles and narrow ones
-/// are taller, to repay what each tile costs.
+/// A private tile stays in the cache beside the rows of the next. Shared tiles and narrow ones are
+/// taller, to repay what each tile costs.
 fn tile_rows<T: Term>(width: usize) -> usize {
-    T::CELLS * if (33..=PRIVATE).contains(&width) { 255 } else { 511 }
+    let runs = match width {
+        21..=40 => 2,
+        41..=PRIVATE => 1,
+        _ => 4 / T::CELLS.min(2),
+    };
+    T::CELLS * RUN * runs
 }
 
 /// The upper triangle of `AᵀA` over `rows`, where `strips` follow [`strip_ranges`].
@@ -75,7 +79,7 @@ pub fn accumulate_scatter<'a, T: Term, S: Strip<T>>(
     let mut blocks = upper_blocks(scatter.view_mut());
     let mut strips: Vec<_> = (strips.iter_mut().zip(strip_ranges(width)))
         .map(|(strip, columns)| {
-            (strip, Tile::<T>::new(step.div_ceil(T::CELLS) + 1, columns.len()), Filled::default())
+            (strip, Tile::<T>::new(step.div_ceil(T::CELLS), columns.len()), Filled::default())
         })
         .collect();
     for tile in pool::pieces(rows.clone(), step) {
@@ -106,7 +110,11 @@ pub fn accumulate_scatter<'a, T: Term, S: Strip<T>>(
         };
         if width > PRIVATE {
             pool::for_each(&mut blocks, |_, block| {
-                add(block, &mut Ahead::default());
+                // The thread that has a block mostly takes the next one too.
+                let next = if block.column + 1 < strips.len() { block.column } else { block.row };
+                let next = strips[(next + 1) % strips.len()].1.padded();
+                let ahead = &mut Ahead::over(next, next.nrows() * block.sums.len());
+                add(block, ahead);
                 Ok(())
             })?;
         } else {

@@ -1,11 +1,12 @@
 //! The moments of a strip of columns, one tile at a time.
 //!
-//! A tile is read about the mean of the rows before it, or about its own if it outweighs them. Its
-//! squares then exceed those about its own mean by an outer product, whose removal cancels little.
+//! Tiles are read in spans, about the mean of the rows before the span. A span outweighs those rows
+//! only if it is a single tile, which is then read about its own mean. Either way its squares differ
+//! from what it adds to the scatter by outer products, whose removal cancels little.
 
 use std::ops::Range;
 
-use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::{Moments, pool_means};
 use crate::data::{Affine, Batch};
@@ -32,14 +33,15 @@ pub(super) struct Running<'a, T> {
     moments: Moments,
     affine: Affine<T>,
     sums: ColumnSums<T>,
-    /// The two parts of the tile's origin, and the gap between its mean and the running one.
+    /// The two parts of the span's origin, and its weighted sums about that.
     parts: Vec<f64>,
+    span_weight: f64,
     /// Its first row is zero, and its second takes single rows.
     spare: Tile<T>,
     /// The roots of the tile's weights over their largest.
     roots: Vec<T>,
-    /// For each tile, the vector whose outer product its own product has in excess.
-    excess: Vec<f64>,
+    /// For each span, a vector whose outer product the tiles lack, and one that they have in excess.
+    corrections: Vec<f64>,
 }
 
 impl Tiles {
@@ -68,17 +70,24 @@ impl<'a, T: Real> Running<'a, T> {
             affine: Affine::identity(width),
             sums: ColumnSums::new(width),
             parts: vec![0.0; 3 * width],
+            span_weight: 0.0,
             spare: Tile::new(2, width),
             roots: Vec::new(),
-            excess: Vec::new(),
+            corrections: Vec::new(),
         }
     }
 
-    /// The moments, and a matrix whose Gram matrix is the excess in that of all the tiles. Where
-    /// tiles are for a product, the squares are left to that.
-    pub fn finish(self) -> (Moments, ndarray::Array2<f64>) {
-        let shape = (self.excess.len() / self.columns.len(), self.columns.len());
-        (self.moments, ndarray::Array2::from_shape_vec(shape, self.excess).expect("whole rows"))
+    /// The moments, and rows whose outer products must be added to and taken from that of all the
+    /// tiles, in turn. Where tiles are for a product, the squares are left to that.
+    pub fn finish(mut self) -> (Moments, Array2<f64>) {
+        self.end_span();
+        let shape = (self.corrections.len() / self.columns.len(), self.columns.len());
+        (self.moments, Array2::from_shape_vec(shape, self.corrections).expect("whole rows"))
+    }
+
+    /// Whether any cells need a tile to be read at all.
+    pub fn converts(&self) -> bool {
+        self.plain.is_none() || self.batch.weights().is_some()
     }
 
     fn cells<'t>(&self, tile: &'t mut Tile<T>, shape: (usize, usize)) -> ArrayViewMut2<'t, T> {
@@ -152,81 +161,100 @@ impl<'a, T: Real> Running<'a, T> {
     }
 
     /// Moves the origin to the mean of the tile, whose weights over their largest sum to `weight`.
-    #[inline(always)]
     fn move_origin(&mut self, weight: f64) {
-        let lows = self.parts[self.columns.len()..].iter_mut();
-        for ((low, sum), unit) in lows.zip(self.sums.totals()[0]).zip(&self.moments.unit) {
-            *low += sum.widen() / (weight * unit);
-        }
+        let (origin, lows) = self.parts.split_at_mut(self.columns.len());
+        vectorised(
+            #[inline(always)]
+            || {
+                let sums = self.sums.totals()[0].iter().zip(&self.moments.unit);
+                for (low, (sum, unit)) in lows.iter_mut().zip(sums) {
+                    *low += sum.widen() / (weight * unit);
+                }
+                self.affine.set_origin(origin, lows);
+            },
+        );
     }
 
-    /// Joins the sums of the tile to the moments, and puts the gap between their means in `spare`.
-    #[inline(always)]
-    fn merge(&mut self, top: f64, weight: f64) {
-        self.move_origin(weight / top);
-        let Self { moments, affine, sums, parts, spare, excess, tiles, .. } = self;
-        let (width, before) = (moments.width(), moments.weight);
-        let (origin, rest) = parts.split_at_mut(width);
-        let (origin_low, gaps) = rest.split_at_mut(width);
-        let means = (&mut moments.mean[..], &mut moments.low[..], before);
-        pool_means(means, (origin, origin_low, weight), gaps);
-        origin.copy_from_slice(&moments.mean);
-        origin_low.copy_from_slice(&moments.low);
-        affine.set_origin(origin, origin_low);
-        moments.weight += weight;
+    /// Adds the totals of the tile, whose largest weight is `top`, to the span.
+    fn extend_span(&mut self, top: f64, weight: f64) {
+        self.span_weight += weight;
+        let width = self.columns.len();
+        let [sums, squares, peaks] = self.sums.totals().map(|totals| &totals[..width]);
+        let all_sums = &mut self.parts[2 * width..][..width];
+        let all_squares = &mut self.moments.squares[..width];
+        let all_peaks = &mut self.moments.peak[..width];
+        vectorised(
+            #[inline(always)]
+            move || {
+                for j in 0..width {
+                    all_sums[j] += top * sums[j].widen();
+                    all_squares[j] += top * squares[j].widen();
+                    let peak = peaks[j].widen();
+                    all_peaks[j] = if peak > all_peaks[j] { peak } else { all_peaks[j] };
+                }
+            },
+        );
+    }
 
-        let (gap_factor, sum_factor) =
-            ((before * (weight / moments.weight) / top).sqrt(), top / weight.sqrt());
-        let [sums, squares, peaks] = sums.totals();
-        let (sums, squares, peaks) = (&sums[..width], &squares[..width], &peaks[..width]);
-        let (gaps, spare, units) =
-            (&gaps[..width], &mut spare.row_mut(1)[..width], &moments.unit[..width]);
-        let (all_squares, all_peaks) = (&mut moments.squares[..width], &mut moments.peak[..width]);
-        for j in 0..width {
-            let (gap, excess) = (gaps[j] * gap_factor * units[j], sums[j].widen() * sum_factor);
-            spare[j] = T::of(gap);
-            all_squares[j] += top * (squares[j].widen() + gap * gap) - excess * excess;
-            let peak = peaks[j].widen();
-            all_peaks[j] = if peak > all_peaks[j] { peak } else { all_peaks[j] };
+    /// Joins the span to the rows before it, whose mean becomes the origin.
+    fn end_span(&mut self) {
+        let Self { moments, affine, parts, corrections, .. } = self;
+        let (width, weight) = (moments.width(), std::mem::take(&mut self.span_weight));
+        if weight == 0.0 {
+            return;
         }
-        // A tile about its own mean has only rounding in excess.
-        if weight <= before && !matches!(tiles, Tiles::Scratch { .. }) {
-            excess.extend(sums.iter().map(|sum| sum.widen() * sum_factor));
-        }
+        let (origin, rest) = parts.split_at_mut(width);
+        let (origin_low, sums) = rest.split_at_mut(width);
+        let (before, start) = (moments.weight, corrections.len());
+        moments.weight += weight;
+        corrections.resize(start + 2 * width, 0.0);
+        let (gaps, excess) = corrections[start..].split_at_mut(width);
+        vectorised(
+            #[inline(always)]
+            || {
+                let (units, sums) = (&moments.unit[..width], &mut sums[..width]);
+                for j in 0..width {
+                    origin_low[j] += sums[j] / weight / units[j];
+                    excess[j] = std::mem::take(&mut sums[j]) * weight.sqrt().recip();
+                }
+                let means = (&mut moments.mean[..], &mut moments.low[..], before);
+                pool_means(means, (origin, origin_low, weight), gaps);
+                let factor = (before * (weight / moments.weight)).sqrt();
+                for (j, square) in moments.squares[..width].iter_mut().enumerate() {
+                    gaps[j] = gaps[j] * units[j] * factor;
+                    *square += gaps[j] * gaps[j] - excess[j] * excess[j];
+                }
+                origin.copy_from_slice(&moments.mean);
+                origin_low.copy_from_slice(&moments.low);
+                affine.set_origin(origin, origin_low);
+            },
+        );
     }
 }
 
 impl<T: Real> Strip<T> for Running<'_, T> {
     const WORK: usize = DEVIATING;
 
-    /// The spare row takes the gap between the means, so that the product of the tile merges it too.
     fn fill(
         &mut self,
         rows: Range<usize>,
         tile: &mut Tile<T>,
         ahead: &mut Ahead,
     ) -> Result<Filled> {
-        let (height, width) = (rows.len(), self.columns.len());
         let (heaviest, top, weight) = self.weigh(rows.clone());
         if weight == 0.0 {
             return Ok(Filled::default());
+        }
+        if self.span_weight + weight > self.moments.weight {
+            self.end_span();
         }
         if weight > self.moments.weight {
             self.start_from(heaviest);
             self.read(rows.clone(), tile, false, ahead);
             self.move_origin(weight / top);
-            self.affine.set_origin(&self.parts[..width], &self.parts[width..2 * width]);
         }
-        let kept = !matches!(self.tiles, Tiles::Scratch { .. });
-        self.read(rows, tile, kept, ahead);
-        vectorised(
-            #[inline(always)]
-            || self.merge(top, weight),
-        );
-        if kept {
-            let gaps = ArrayView1::from(&self.spare.row(1)[..width]);
-            self.cells(tile, (height + 1, width)).row_mut(height).assign(&gaps);
-        }
-        Ok(Filled { rows: height + 1, weight: top })
+        self.read(rows.clone(), tile, !matches!(self.tiles, Tiles::Scratch { .. }), ahead);
+        self.extend_span(top, weight);
+        Ok(Filled { rows: rows.len(), weight: top })
     }
 }

@@ -8,9 +8,6 @@ use crate::error::require;
 use crate::linalg::{SHORT, scatter_share};
 use crate::{Error, Precision, Result, memory, pool, with_real};
 
-/// Columns in one task when only their variances are wanted.
-const DIAGONAL_STRIP: usize = 512;
-
 impl Moments {
     /// The moments of one batch: the `whole` scatter, or only its diagonal. Tiles are multiplied in
     /// `precision` where its range allows.
@@ -73,12 +70,19 @@ impl Moments {
                 let strip = |columns: Range<usize>| {
                     let scan = |rows, unit: &[f64], precision| with_real!(precision, T => dense::scan_diagonal::<T>(batch, rows, columns.clone(), unit));
                     let part = |rows| in_range(batch, rows, precision, columns.clone(), scan);
-                    pool::reduce_shares(rows, pool::share(rows, 64, 2048), part, Self::pooled)
+                    let least = if batch.by_columns() {
+                        2048
+                    } else {
+                        ((1 << 20) / columns.len()).min(2048)
+                    };
+                    pool::reduce_shares(rows, pool::share(rows, 64, least), part, Self::pooled)
                 };
-                let mut strips = vec![Self::default(); width.div_ceil(DIAGONAL_STRIP)];
+                // Long rows are read faster, but contiguous columns gain nothing from company.
+                let most = if batch.by_columns() { 128 } else { 2048 };
+                let step = width.div_ceil(width.div_ceil(most)).next_multiple_of(16);
+                let mut strips = vec![Self::default(); width.div_ceil(step)];
                 pool::for_each(&mut strips, |index, moments| {
-                    *moments =
-                        strip(index * DIAGONAL_STRIP..width.min((index + 1) * DIAGONAL_STRIP))?;
+                    *moments = strip(index * step..width.min((index + 1) * step))?;
                     Ok(())
                 })?;
                 Ok(Self::side_by_side(&strips))

@@ -14,6 +14,9 @@ const LANES: usize = 16;
 const HALVINGS: usize = 55;
 /// Stands in for a pivot of zero.
 const LEAST_PIVOT: f64 = 1e-100;
+/// Minors between two rescalings, and the least squared coupling, which keeps them from underflow.
+const SPAN: usize = 8;
+const LEAST_COUPLING: f64 = 1e-36;
 /// The residual accepted, relative to the norm of the matrix.
 const RESIDUAL: f64 = 4e-15;
 
@@ -61,14 +64,22 @@ impl Tridiagonal {
         let mut step = self.radius();
         let mut shifts = [0.0; LANES];
         for _ in 0..HALVINGS {
-            let (mut pivots, mut below, mut square) = ([1.0; LANES], [0; LANES], 0.0);
-            for (entry, beside) in self.diagonal.iter().zip(&self.beside) {
-                // A zero pivot makes the next one infinite, which keeps the count right.
-                for lane in 0..LANES {
-                    pivots[lane] = entry - shifts[lane] - square / pivots[lane];
-                    below[lane] += f64::to_bits(pivots[lane]) >> 63;
+            // The leading minors change sign once for each eigenvalue below the shift.
+            let (mut minors, mut earlier) = ([1.0; LANES], [0.0; LANES]);
+            let (mut below, mut square) = ([0; LANES], 0.0);
+            for (entries, besides) in self.diagonal.chunks(SPAN).zip(self.beside.chunks(SPAN)) {
+                for (entry, beside) in entries.iter().zip(besides) {
+                    for lane in 0..LANES {
+                        let next = (entry - shifts[lane]) * minors[lane] - square * earlier[lane];
+                        below[lane] += (next.to_bits() ^ f64::to_bits(minors[lane])) >> 63;
+                        (earlier[lane], minors[lane]) = (minors[lane], next);
+                    }
+                    square = beside * beside + LEAST_COUPLING;
                 }
-                square = beside * beside + LEAST_PIVOT * LEAST_PIVOT;
+                for lane in 0..LANES {
+                    let factor = (minors[lane].abs() + earlier[lane].abs()).recip();
+                    (earlier[lane], minors[lane]) = (factor * earlier[lane], factor * minors[lane]);
+                }
             }
             step /= 2.0;
             for lane in 0..LANES {
