@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use ndarray::ArrayViewMut2;
+use ndarray::{Array1, ArrayViewMut2};
 
 use super::scaling::AffinePart;
 use crate::error::require;
@@ -131,12 +131,14 @@ impl<'a> Sparse<'a> {
                 )));
             }
             // An index may fall only where a row with cells begins.
-            let falls_into = |ends: &[usize]| {
-                let first = (ends[0] - starts[rows.start]).min(last);
-                let falls = indices[first.saturating_sub(1)] >= indices[first];
-                usize::from((first > 0) & (ends[0] < ends[1]) & falls)
+            let falls_into = |row: usize| {
+                let first = starts[row] - starts[rows.start];
+                usize::from((first > 0) & (indices[first.saturating_sub(1)] >= indices[first]))
             };
-            Ok(falls == starts[rows.start..=rows.end].windows(2).map(falls_into).sum())
+            Ok(vectorised(
+                #[inline(always)]
+                || falls == self.filled_rows(rows.clone()).map(falls_into).sum(),
+            ))
         };
         let cost = 20.0 * self.stored() as f64 + 80.0 * self.shape().0 as f64;
         pool::parallel(cost, || pool::reduce(shares.len(), check, |a, b| a && b))
@@ -257,11 +259,39 @@ impl<'a> Sparse<'a> {
         shares(&self.starts, least)
     }
 
-    /// Those of `rows` that have a stored cell.
+    /// Those of `rows` that have a stored cell. A branch for each row would be unpredictable.
     #[inline(always)]
     pub(crate) fn filled_rows(&self, rows: Range<usize>) -> impl Iterator<Item = usize> {
-        let ends = self.starts[rows.start..=rows.end].windows(2);
-        rows.zip(ends).filter(|(_, ends)| ends[0] < ends[1]).map(|(row, _)| row)
+        pool::pieces(rows, 64).flat_map(
+            #[inline(always)]
+            |rows| {
+                let ends = self.starts[rows.start..=rows.end].windows(2).enumerate();
+                let mut bits =
+                    ends.fold(0, |bits, (at, ends)| bits | u64::from(ends[0] != ends[1]) << at);
+                (0..bits.count_ones()).map(move |_| {
+                    let row = rows.start + bits.trailing_zeros() as usize;
+                    bits &= bits - 1;
+                    row
+                })
+            },
+        )
+    }
+
+    /// Visits the stored cells of these rows, as column, value and the weight of their row.
+    #[inline(always)]
+    pub(crate) fn for_weighted_cells(
+        &self,
+        rows: Range<usize>,
+        weights: Option<&[f64]>,
+        mut visit: impl FnMut(usize, f64, f64),
+    ) {
+        let Some(weights) = weights else {
+            let places = self.starts[rows.start]..self.starts[rows.end];
+            return self.for_places(places, |column, value| visit(column, value, 1.0));
+        };
+        for row in self.filled_rows(rows) {
+            self.for_cells(row, |column, value| visit(column, value, weights[row]));
+        }
     }
 
     pub(super) fn row_indices(&self, row: usize) -> &[u32] {
@@ -294,16 +324,16 @@ impl<'a> Sparse<'a> {
         });
     }
 
-    pub(super) fn read<T: Real>(
+    pub(crate) fn read<T: Real>(
         &self,
-        rows: Range<usize>,
+        rows: impl IntoIterator<Item = usize>,
         columns: Range<usize>,
         affine: AffinePart<T>,
         mut out: ArrayViewMut2<T>,
     ) {
-        let empty =
-            ndarray::Array1::from_shape_fn(columns.len(), |column| affine.apply(column, T::zero()));
-        for (row, mut out) in rows.zip(out.rows_mut()) {
+        let empty: Array1<T> =
+            (0..columns.len()).map(|column| affine.apply(column, T::zero())).collect();
+        for (row, mut out) in rows.into_iter().zip(out.rows_mut()) {
             out.assign(&empty);
             self.for_places(self.cells_within(row, &columns), |column, value| {
                 out[column - columns.start] = affine.apply(column - columns.start, T::of(value));

@@ -16,7 +16,7 @@ pub(crate) struct SparseColumns<'a>(&'a Sparse<'a>);
 impl<'a> SparseColumns<'a> {
     /// `None` if a column hugs its mean, and so must be centred first.
     pub fn new(transpose: &'a Sparse<'a>, scaling: &Scaling) -> Option<Self> {
-        let (columns, rows) = transpose.shape();
+        let rows = transpose.shape().1;
         let is_hugging = |column: usize| {
             let mut votes = 0;
             transpose.for_cells(column, |_, value| {
@@ -24,8 +24,10 @@ impl<'a> SparseColumns<'a> {
             });
             2 * votes > rows
         };
-        let mut fullest = (0..columns).filter(|&j| 2 * transpose.row_indices(j).len() > rows);
-        (!fullest.any(is_hugging)).then_some(Self(transpose))
+        let is_full = |ends: &[usize]| 2 * (ends[1] - ends[0]) > rows;
+        let mut lengths = transpose.starts.windows(2).enumerate();
+        (!lengths.any(|(column, ends)| is_full(ends) && is_hugging(column)))
+            .then_some(Self(transpose))
     }
 
     /// Writes the product to `out`, which is row-major, and returns whether all of it is finite.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayViewMut2, Axis};
+use ndarray::{Array2, Axis};
 
 use super::margins::Margins;
 use super::{Implicit, Sparse};
@@ -40,75 +40,78 @@ impl Implicit<'_> {
     /// The upper triangle of `AᵀA`.
     pub fn gram(&self) -> Result<Array2<f64>> {
         let (rows, width) = self.shape();
-        let (mut crossed, mut offsets) =
-            (vec![Compensated::default(); width], Compensated::default());
-        let Margins { down, across } = &self.margins;
-        for rows in pool::pieces(0..rows, 16) {
-            offsets.add(rows.map(|row| (down.offset(row) * down.factor(row)).powi(2)).sum());
-        }
-        for row in self.sparse.filled_rows(0..rows) {
-            let (factor, offset) = (down.factor(row), down.offset(row) * down.factor(row));
-            self.sparse.for_cells(row, |column, value| {
-                crossed[column].add(value * factor * across.factor(column) * offset)
-            });
-        }
-        let shift: Vec<f64> = (0..width).map(|j| across.offset(j) * across.factor(j)).collect();
-        // With this, the centring of entry (i, j) is half[i]·shift[j] + shift[i]·half[j].
-        let half: Vec<f64> = crossed
-            .iter()
-            .zip(&shift)
-            .map(|(crossed, shift)| crossed.sum - 0.5 * offsets.sum * shift)
-            .collect();
-
         // A band should fit the cache, but every band searches every row.
         let most_bands = (self.sparse.pair_cost() / (2000.0 * rows as f64)).max(1.0);
         let height = ((1 << 16) / width)
             .clamp(1, width.div_ceil(16))
             .max((width as f64 / most_bands) as usize)
             .min((1 << 21) / width + 1);
-        let mut gram = Array2::zeros((width, width));
-        let mut bands: Vec<_> = gram.axis_chunks_iter_mut(Axis(0), height).collect();
+        let shares = self.sparse.shares((1 << 15).max(8 * height * width));
+        let (mut gram, mut crossed) = (Array2::zeros((width, width)), vec![0.0; width]);
+        let mut bands: Vec<_> =
+            gram.axis_chunks_iter_mut(Axis(0), height).zip(crossed.chunks_mut(height)).collect();
         pool::parallel(self.sparse.pair_cost(), || {
-            pool::for_each(&mut bands, |index, band| {
-                self.gram_band(index * height..index * height + band.nrows(), &shift, &half, band);
+            pool::for_each(&mut bands, |index, (out, crossed)| {
+                let band = index * height..index * height + out.nrows();
+                let part = |share: usize| Ok(self.band_sums(&band, shares[share].clone()));
+                let sums = pool::reduce(shares.len(), part, |mut sums, part| {
+                    sums.iter_mut().zip(part).for_each(|(sum, part)| sum.add(part.sum));
+                    sums
+                })?;
+                for (at, sums) in sums.chunks_exact(width + 1).enumerate() {
+                    (band.start + at..width).for_each(|j| out[[at, j]] = sums[j].sum);
+                    crossed[at] = sums[width].sum;
+                }
                 Ok(())
             })
         })?;
+        self.centre_gram(&mut gram, &crossed);
         Ok(gram)
     }
 
-    fn gram_band(
-        &self,
-        band: Range<usize>,
-        shift: &[f64],
-        half: &[f64],
-        out: &mut ArrayViewMut2<f64>,
-    ) {
-        let (rows, width) = self.shape();
-        let mut sums = vec![Compensated::default(); band.len() * width];
+    /// For each column of the band: its products with itself and the later columns over these
+    /// rows, and last that with the rows' offsets.
+    fn band_sums(&self, band: &Range<usize>, rows: Range<usize>) -> Vec<Compensated> {
+        let (Margins { down, across }, width) = (&self.margins, self.shape().1);
+        let mut sums = vec![Compensated::default(); band.len() * (width + 1)];
         let mut cells = Vec::new();
-        for row in self.sparse.filled_rows(0..rows) {
-            let leading = self.sparse.cells_within(row, &band);
+        for row in self.sparse.filled_rows(rows) {
+            let leading = self.sparse.cells_within(row, band);
             if leading.is_empty() {
                 continue;
             }
             cells.clear();
             self.sparse.for_places(leading.start..self.sparse.starts[row + 1], |column, value| {
-                cells.push((
-                    column,
-                    value * self.margins.down.factor(row) * self.margins.across.factor(column),
-                ));
+                cells.push((column, value * down.factor(row) * across.factor(column)));
             });
+            cells.push((width, down.offset(row) * down.factor(row)));
             for (first, &(column, value)) in cells.iter().enumerate().take(leading.len()) {
-                let sums = &mut sums[(column - band.start) * width..][..width];
+                let sums = &mut sums[(column - band.start) * (width + 1)..][..=width];
                 cells[first..]
                     .iter()
                     .for_each(|&(other, partner)| sums[other].add(value * partner));
             }
         }
-        for ((i, sums), mut out) in band.zip(sums.chunks_exact(width)).zip(out.rows_mut()) {
-            (i..width)
-                .for_each(|j| out[j] = sums[j].sum - (half[i] * shift[j] + shift[i] * half[j]));
+        sums
+    }
+
+    /// `crossed` is the product of each column with the rows' offsets.
+    fn centre_gram(&self, gram: &mut Array2<f64>, crossed: &[f64]) {
+        let (Margins { down, across }, (rows, width)) = (&self.margins, self.shape());
+        let mut offsets = Compensated::default();
+        for rows in pool::pieces(0..rows, 16) {
+            offsets.add(rows.map(|row| (down.offset(row) * down.factor(row)).powi(2)).sum());
+        }
+        let shift: Vec<f64> = (0..width).map(|j| across.offset(j) * across.factor(j)).collect();
+        let half: Vec<f64> =
+            (0..width).map(|j| crossed[j] - 0.5 * offsets.sum * shift[j]).collect();
+        for (i, row) in gram.outer_iter_mut().enumerate() {
+            let row = &mut row.into_slice().expect("row-major")[i..];
+            for (entry, (other_shift, other_half)) in
+                row.iter_mut().zip(shift[i..].iter().zip(&half[i..]))
+            {
+                *entry -= half[i] * other_shift + shift[i] * other_half;
+            }
         }
     }
 }

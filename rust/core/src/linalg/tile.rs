@@ -87,11 +87,13 @@ impl<T: Term> Tile<T> {
     }
 
     /// One padded row.
+    #[inline]
     pub fn row(&self, row: usize) -> &[T] {
         &self.values()[row * self.stride..][..self.stride]
     }
 
     /// One padded row.
+    #[inline]
     pub fn row_mut(&mut self, row: usize) -> &mut [T] {
         let stride = self.stride;
         &mut self.values_mut()[row * stride..][..stride]

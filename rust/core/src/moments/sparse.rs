@@ -49,16 +49,12 @@ pub(super) fn scan(batch: &Batch, matrix: &Sparse, rows: Range<usize>, unit: &[f
         }
         None => (rows.len() as f64, rows.len()),
     };
-    for row in matrix.filled_rows(rows.clone()) {
-        let weight = weight_of(row);
-        let counts = usize::from(weight > 0.0);
-        matrix.for_cells(row, |column, value| {
-            let totals = &mut totals[column];
-            totals.sum += weight * (value - totals.origin);
-            totals.weight += weight;
-            totals.count += counts;
-        });
-    }
+    matrix.for_weighted_cells(rows.clone(), batch.weights(), |column, value, weight| {
+        let totals = &mut totals[column];
+        totals.sum += weight * (value - totals.origin);
+        totals.weight += weight;
+        totals.count += usize::from(weight > 0.0);
+    });
     let whole = moments.weight.max(f64::MIN_POSITIVE);
     let mut deviations: Vec<_> = (totals.iter().zip(unit))
         .map(|(totals, &unit)| {
@@ -75,10 +71,11 @@ pub(super) fn scan(batch: &Batch, matrix: &Sparse, rows: Range<usize>, unit: &[f
             deviations
         })
         .collect();
-    for row in matrix.filled_rows(rows).filter(|&row| weight_of(row) > 0.0) {
-        let weight = weight_of(row);
-        matrix.for_cells(row, |column, value| deviations[column].add(value, weight));
-    }
+    matrix.for_weighted_cells(rows, batch.weights(), |column, value, weight| {
+        if weight > 0.0 {
+            deviations[column].add(value, weight);
+        }
+    });
     for (column, Deviations { mean, unit, sum, square, peak }) in deviations.into_iter().enumerate()
     {
         (moments.mean[column], moments.low[column]) = two_sum(mean, sum / whole / unit);

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Zip, s};
 
 use super::{Operand, Projection};
 use crate::data::Implicit;
-use crate::linalg::{Ahead, Update, copy, multiply_thin};
+use crate::linalg::{Ahead, Tile, Update, copy, multiply_thin};
 use crate::{Batch, Precision, Real, Result, pool};
 
 impl Projection {
@@ -63,44 +63,49 @@ impl Projection {
         let mut scores = Array2::<f64>::zeros((out.len(), count));
         self.sparse_coordinates(implicit, Operand::Axes, scores.view_mut())?;
         let (empty, share) = (implicit.empty_row_square(), pool::share(out.len(), 1, 256));
-        let mut parts: Vec<_> = out.axis_chunks_iter_mut(Axis(0), share).collect();
-        let measure = |index: usize, part: &mut ArrayViewMut1<T>| {
-            let (first, mut unsound) = (index * share, Vec::new());
-            for (row, out) in (first..).zip(part.iter_mut()) {
+        let mut parts: Vec<_> =
+            out.axis_chunks_iter_mut(Axis(0), share).map(|part| (part, Vec::new())).collect();
+        let measure = |index: usize, (part, unsound): &mut (ArrayViewMut1<T>, Vec<usize>)| {
+            for (row, out) in (index * share..).zip(part.iter_mut()) {
                 let (whole, size) = implicit.row_square(row, empty);
                 let error = whole - scores.row(row).dot(&scores.row(row));
                 *out = T::of(error);
-                if error.is_nan() || error < 1e-4 * size || size.is_infinite() {
+                if !size.is_finite() {
                     batch.require_finite(row..row + 1)?;
-                    unsound.push(row);
                 }
-            }
-            for rows in unsound.chunks(((1 << 20) / width).clamp(1, 48)) {
-                pool::checkpoint()?;
-                let residuals = self.dense_residuals(batch, rows, scores.view());
-                for (row, cells) in rows.iter().zip(residuals.rows()) {
-                    part[row - first] = T::of(if count == width { 0.0 } else { cells.dot(&cells) });
+                if error.is_nan() || error < 1e-4 * size || size.is_infinite() {
+                    unsound.push(row);
                 }
             }
             Ok(())
         };
         let cost = 4.0 * pool::FLOPS_PER_BYTE * batch.bytes() + 40.0 * scores.len() as f64;
-        pool::parallel(cost, || pool::for_each(&mut parts, measure))
+        pool::parallel(cost, || pool::for_each(&mut parts, measure))?;
+
+        let unsound: Vec<usize> = parts.into_iter().flat_map(|(_, unsound)| unsound).collect();
+        let mut errors = vec![0.0; unsound.len()];
+        let step = ((1 << 20) / width).clamp(1, 48);
+        let mut parts: Vec<_> = unsound.chunks(step).zip(errors.chunks_mut(step)).collect();
+        if count < width {
+            pool::parallel(2.0 * (unsound.len() * width * (count + 20)) as f64, || {
+                pool::for_each(&mut parts, |_, (rows, errors)| {
+                    self.dense_residuals(batch, rows, scores.view()).row_squares(errors);
+                    Ok(())
+                })
+            })?;
+        }
+        unsound.iter().zip(errors).for_each(|(&row, error)| out[row] = T::of(error));
+        Ok(())
     }
 
-    /// The residuals of these rows, given the scores of the whole batch.
-    fn dense_residuals(
-        &self,
-        batch: &Batch,
-        rows: &[usize],
-        scores: ArrayView2<f64>,
-    ) -> Array2<f64> {
-        let width = self.shape().1;
-        let mut cells = Array2::zeros((rows.len(), width));
-        for (&row, cells) in rows.iter().zip(cells.axis_chunks_iter_mut(Axis(0), 1)) {
-            batch.read(row..row + 1, 0..width, self.affine().whole(), cells);
-        }
-        self.subtract_projection(cells.view_mut(), scores.select(Axis(0), rows).view());
+    /// The residuals of these sparse rows, given the scores of the whole batch.
+    fn dense_residuals(&self, batch: &Batch, rows: &[usize], scores: ArrayView2<f64>) -> Tile<f64> {
+        let (sparse, width) = (batch.sparse().expect("sparse rows"), self.shape().1);
+        let mut cells = Tile::new(rows.len(), width);
+        sparse.read(rows.iter().copied(), 0..width, self.affine().whole(), cells.view_mut());
+        let mut own = Array2::zeros((rows.len(), scores.ncols()));
+        rows.iter().zip(own.rows_mut()).for_each(|(&row, mut own)| own.assign(&scores.row(row)));
+        self.subtract_projection(cells.view_mut(), own.view());
         cells
     }
 }
