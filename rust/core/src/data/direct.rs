@@ -8,14 +8,13 @@ use super::margins::{Margins, Operand, Sums};
 use super::reader::summing_share;
 use super::{Batch, Scaling, Slab};
 use crate::linalg::{
-    Ahead, Tile, Update, copy, lanes, multiply, multiply_thin, pads_much, suits_dots,
+    Ahead, Tile, Update, copy, lanes, multiply, multiply_streams, multiply_thin, pads_much,
+    suits_dots,
 };
 use crate::{Real, Result, pool};
 
 /// The most contiguous rows in a slab.
 const TALLEST: usize = 192;
-/// Contiguous columns that the processor can fetch ahead by itself, all at once.
-const STREAMS: usize = 12;
 
 /// The matrix `A`, or its transpose, from cells of the kernel's own type along a contiguous axis.
 pub(crate) struct Direct<'a, T> {
@@ -52,33 +51,21 @@ impl<'a, T: Real> Direct<'a, T> {
         rows.div_ceil(rows.div_ceil(lines * T::LINE).next_power_of_two()).next_multiple_of(24)
     }
 
-    /// The columns that are read together.
-    fn groups(&self) -> impl Iterator<Item = Range<usize>> {
-        let width = self.cells.ncols();
-        pool::pieces(0..width, if self.by_columns() { STREAMS } else { width })
-    }
-
     fn cost(&self, vectors: usize) -> f64 {
         (self.cells.len() * size_of::<T>()) as f64 * (vectors as f64 / 4.0 + pool::FLOPS_PER_BYTE)
     }
 
+    /// Contiguous rows are fetched by `ahead`, and contiguous columns by the processor.
     fn multiply(
         &self,
-        slab: ArrayView2<T>,
-        vectors: ArrayView2<T>,
-        mut out: ArrayViewMut2<T>,
+        (cells, vectors): (ArrayView2<T>, ArrayView2<T>),
+        out: ArrayViewMut2<T>,
+        update: Update,
         ahead: &mut Ahead,
     ) {
-        for columns in self.groups() {
-            let update = if columns.start == 0 { Update::Assign } else { Update::Add(1.0) };
-            let cells = slab.slice_axis(Axis(1), columns.clone().into());
-            multiply(
-                cells,
-                vectors.slice_axis(Axis(0), columns.into()),
-                out.view_mut(),
-                update,
-                ahead,
-            );
+        match self.by_columns() {
+            true => multiply_streams(cells, vectors, out, update),
+            false => multiply(cells, vectors, out, update, ahead),
         }
     }
 
@@ -115,10 +102,11 @@ impl<'a, T: Real> Direct<'a, T> {
                 multiply_thin(slab, columns.t(), out, Update::Assign, ahead);
             } else if self.by_columns() && pads_much::<T>(count) {
                 turned.rows = rows.len();
-                self.multiply(slab, vectors, turned.view_mut(), ahead);
+                self.multiply((slab, vectors), turned.view_mut(), Update::Assign, ahead);
                 copy(turned.view(), scores.corner_mut(rows.len(), count));
             } else {
-                self.multiply(slab, vectors, scores.corner_mut(rows.len(), padded), ahead);
+                let out = scores.corner_mut(rows.len(), padded);
+                self.multiply((slab, vectors), out, Update::Assign, ahead);
             }
             self.margins.score(rows.clone(), operand, &mut scores);
             visit(rows, &mut scores, ahead);
@@ -166,16 +154,8 @@ impl<'a, T: Real> Direct<'a, T> {
             self.sweep(share, &operand, (count, 2), |rows, scores, ahead| {
                 self.margins.weigh(rows.clone(), scores, &mut offsets);
                 let slab = self.cells.slice(s![rows.clone(), ..]);
-                for columns in self.groups() {
-                    let sum = sum.view_mut().slice_move(s![columns.clone(), ..]);
-                    multiply(
-                        slab.slice(s![.., columns]).t(),
-                        scores.top(rows.len()),
-                        sum,
-                        Update::Add(1.0),
-                        ahead,
-                    );
-                }
+                let operands = (slab.t(), scores.top(rows.len()));
+                self.multiply(operands, sum.view_mut(), Update::Add(1.0), ahead);
             })?;
             Ok(Sums { stored: sum, offsets })
         };

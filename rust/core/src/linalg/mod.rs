@@ -26,9 +26,9 @@ pub use orthonormal::{complete, orthonormalise, random_vectors, remove_span};
 pub use packed::{Packed, Pair, Quad};
 pub use products::{inner, product, product_into};
 pub use scatter::{
-    Filled, Strip, accumulate_scatter, mirror_upper, rescale, scatter_share, strip_ranges,
+    Filled, PRIVATE, Strip, accumulate_scatter, mirror_upper, rescale, scatter_share, strip_ranges,
 };
-pub use thin::{SHORT, multiply_thin, pads_much, suits_dots};
+pub use thin::{SHORT, multiply_streams, multiply_thin, pads_much, suits_dots};
 pub use tile::Tile;
 pub use transpose::{copy, to_standard};
 

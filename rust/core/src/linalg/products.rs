@@ -2,11 +2,13 @@
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::{Ahead, Update, multiply};
+use super::{Ahead, Update, multiply, multiply_streams, multiply_thin, to_standard};
 use crate::{Result, pool};
 
 /// Operations in a task that is not worth cutting further.
 const TASK: f64 = 4e6;
+/// The fewest values that are read from a column in one run.
+const STREAM: usize = 1500;
 
 /// `a·b`.
 pub fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
@@ -28,7 +30,7 @@ pub fn product_into(
 
 /// `aᵀ·b`, for tall matrices: the sum over their rows is what the threads share.
 pub fn inner(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
-    let least = 1024.max(2 * a.ncols().min(b.ncols()));
+    let least = if is_streamed(a, b) { STREAM } else { 1024 }.max(2 * a.ncols().min(b.ncols()));
     pool::parallel(cost(a.ncols(), b.ncols(), a.nrows()), || {
         pool::reduce_shares(
             a.nrows(),
@@ -42,6 +44,17 @@ pub fn inner(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
 /// With few vectors in `b`, reading `a` takes as long as the product, so it is fetched ahead.
 fn inner_part(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
     const BAND: usize = 64;
+    if a.ncols().max(b.ncols()) < 4 && a.nrows() > BAND {
+        let (a, b) = (to_standard(a.t()), to_standard(b.t()));
+        let mut sums = Array2::zeros((a.nrows(), b.nrows()));
+        multiply_thin(a.view(), b.t(), sums.view_mut(), Update::Assign, &mut Ahead::default());
+        return Ok(sums);
+    }
+    if is_streamed(a, b) {
+        let mut sums = Array2::zeros((a.ncols(), b.ncols()));
+        multiply_streams(a.t(), b, sums.view_mut(), Update::Assign);
+        return Ok(sums);
+    }
     if b.ncols() > 16 || a.ncols() < 32 || a.strides()[1] != 1 {
         return product(a.t(), b);
     }
@@ -53,6 +66,14 @@ fn inner_part(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
         multiply(a.t(), b, sums.view_mut(), Update::Add(1.0), ahead);
     }
     Ok(sums)
+}
+
+/// Whether `a` has long, contiguous columns, and takes as long to read as to multiply with `b`.
+fn is_streamed(a: ArrayView2<f64>, b: ArrayView2<f64>) -> bool {
+    a.strides()[0] == 1
+        && a.nrows() >= STREAM
+        && (4..=16).contains(&b.ncols())
+        && b.strides()[1] == 1
 }
 
 fn cost(rows: usize, columns: usize, depth: usize) -> f64 {
@@ -68,9 +89,14 @@ fn split(
     update: Update,
 ) -> Result<()> {
     let (rows, columns) = c.dim();
+    if is_streamed(a, b) && rows < 2 * STREAM {
+        multiply_streams(a, b, c, update);
+        return pool::checkpoint();
+    }
     if rows.max(columns) <= 192 || cost(rows, columns, a.ncols()) < TASK {
         pool::checkpoint()?;
-        multiply(a, b, c, update, &mut Ahead::default());
+        let kernel = if columns < 4 { multiply_thin } else { multiply };
+        kernel(a, b, c, update, &mut Ahead::default());
         return Ok(());
     }
     let middle = (rows.max(columns) / 2).next_multiple_of(24);

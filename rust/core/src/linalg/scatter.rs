@@ -13,7 +13,7 @@ const STRIP: usize = 96;
 const NARROW: usize = 144;
 /// Up to this width each share of the rows has a matrix of its own. Above it the threads share
 /// one, so that memory does not grow with their number.
-const PRIVATE: usize = 512;
+pub const PRIVATE: usize = 512;
 
 /// Makes the tiles of one strip of columns, in order.
 pub trait Strip<T>: Send + Sync {

@@ -51,6 +51,29 @@ pub fn multiply_thin<T: Real>(
     *ahead = cursor;
 }
 
+/// As [`multiply`], for a `b` of few columns and an `a` whose long, contiguous lines come from
+/// memory. They are taken as many at a time as the processor can fetch ahead by itself.
+pub fn multiply_streams<T: Real>(
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    mut c: ArrayViewMut2<T>,
+    mut update: Update,
+) {
+    const STREAMS: usize = 12;
+    let ahead = &mut Ahead::default();
+    if a.strides()[1] == 1 || a.is_empty() {
+        let bands = c.axis_chunks_iter_mut(Axis(0), STREAMS);
+        for (c, a) in bands.zip(a.axis_chunks_iter(Axis(0), STREAMS)) {
+            multiply(a, b, c, update, ahead);
+        }
+        return;
+    }
+    for (a, b) in a.axis_chunks_iter(Axis(1), STREAMS).zip(b.axis_chunks_iter(Axis(0), STREAMS)) {
+        multiply(a, b, c.view_mut(), update, ahead);
+        update = Update::Add(update.factor());
+    }
+}
+
 /// Adds multiples of the few contiguous columns of `a` to each contiguous column of `c`.
 fn combine_columns<T: Real>(
     a: ArrayView2<T>,

@@ -4,8 +4,8 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 use rand_pcg::Pcg64Mcg;
 
 use crate::linalg::{
-    Ahead, Eigenpairs, Update, copy, eigenpairs, inner, leading_eigenpairs, multiply, product,
-    random_vectors, remove_span,
+    Ahead, Eigenpairs, Tile, Update, copy, eigenpairs, inner, leading_eigenpairs, multiply,
+    product, random_vectors, remove_span,
 };
 use crate::{Error, Result, memory, pool};
 
@@ -18,8 +18,8 @@ pub(super) struct Krylov<'a> {
     /// Known eigenvectors, which the basis stays orthogonal to.
     locked: ArrayView2<'a, f64>,
     random: &'a mut Pcg64Mcg,
-    /// `Q`, in the first `len` columns.
-    basis: Array2<f64>,
+    /// `Qᵀ`, in the first `len` rows. However few they are, they then fill whole pages.
+    basis: Tile<f64>,
     /// The upper triangle of `T`.
     projected: Array2<f64>,
     next: Array2<f64>,
@@ -37,7 +37,7 @@ impl<'a> Krylov<'a> {
         random: &'a mut Pcg64Mcg,
     ) -> Result<Self> {
         let empty = Array2::zeros((0, 0));
-        let basis = Array2::zeros((locked.nrows(), 0));
+        let basis = Tile::new(0, locked.nrows());
         let mut krylov = Self {
             apply,
             locked,
@@ -54,7 +54,12 @@ impl<'a> Krylov<'a> {
     }
 
     pub fn capacity(&self) -> usize {
-        self.basis.ncols()
+        self.projected.nrows()
+    }
+
+    /// The columns of `Q` from `first` to `end`.
+    fn columns(&self, first: usize, end: usize) -> ArrayView2<'_, f64> {
+        self.basis.corner(end, self.locked.nrows()).slice_move(s![first.., ..]).reversed_axes()
     }
 
     pub fn is_full(&self) -> bool {
@@ -68,13 +73,13 @@ impl<'a> Krylov<'a> {
     }
 
     pub fn grow(&mut self, capacity: usize) -> Result<()> {
-        let (dim, len) = (self.basis.nrows(), self.len);
+        let (dim, len) = (self.locked.nrows(), self.len);
         memory::ensure((dim + 4 * capacity) as f64 * capacity as f64, || {
             format!("{capacity} Lanczos vectors; ask for fewer components")
         })?;
         let (mut basis, mut projected) =
-            (Array2::zeros((dim, capacity)), Array2::zeros((capacity, capacity)));
-        copy(self.basis.slice(s![.., ..len]), basis.slice_mut(s![.., ..len]));
+            (Tile::new(capacity, dim), Array2::zeros((capacity, capacity)));
+        copy(self.basis.corner(len, dim), basis.corner_mut(len, dim));
         copy(self.projected.slice(s![..len, ..len]), projected.slice_mut(s![..len, ..len]));
         (self.basis, self.projected) = (basis, projected);
         Ok(())
@@ -87,10 +92,9 @@ impl<'a> Krylov<'a> {
         if !image.sum().is_finite() {
             return Err(Error::Invalid("the input changed while it was being read".into()));
         }
-        copy(self.next.view(), self.basis.slice_mut(s![.., first..end]));
+        copy(self.next.t(), self.basis.view_mut().slice_move(s![first..end, ..]));
         remove_span(self.locked, image.view_mut())?;
-        let coefficients =
-            remove_span(self.basis.slice(s![.., self.coupled_from..end]), image.view_mut())?;
+        let coefficients = remove_span(self.columns(self.coupled_from, end), image.view_mut())?;
         self.projected.slice_mut(s![self.coupled_from..end, first..end]).assign(&coefficients);
         (self.len, self.coupled_from) = (end, first);
         self.next = self.fresh_block(image.view())?;
@@ -105,7 +109,7 @@ impl<'a> Krylov<'a> {
         let (mut block, _) = self.normalise(vectors)?;
         for _ in 0..8 {
             remove_span(self.locked, block.view_mut())?;
-            remove_span(self.basis.slice(s![.., ..self.len]), block.view_mut())?;
+            remove_span(self.columns(0, self.len), block.view_mut())?;
             let kept_its_length;
             (block, kept_its_length) = self.normalise(block.view())?;
             if kept_its_length {
@@ -154,24 +158,20 @@ impl<'a> Krylov<'a> {
 
     /// The first `count` Ritz vectors.
     pub fn vectors(&self, ritz: &Eigenpairs, count: usize) -> Result<Array2<f64>> {
-        product(self.basis.slice(s![.., ..self.len]), ritz.vectors.slice(s![.., ..count]))
+        product(self.columns(0, self.len), ritz.vectors.slice(s![.., ..count]))
     }
 
     /// Shrinks the basis to its first `count` Ritz vectors, in place.
     pub fn restart(&mut self, ritz: &Eigenpairs, count: usize) -> Result<()> {
         let (len, mix) = (self.len, ritz.vectors.slice(s![.., ..count]));
-        let cost = 2.0 * (self.basis.nrows() * len * count) as f64;
-        let mut bands: Vec<_> = self.basis.axis_chunks_iter_mut(Axis(0), 192).collect();
+        let (cost, mut basis) =
+            (2.0 * (self.locked.nrows() * len * count) as f64, self.basis.view_mut());
+        let mut bands: Vec<_> = basis.axis_chunks_iter_mut(Axis(1), 192).collect();
         pool::parallel(cost, || {
             pool::for_each(&mut bands, |_, band| {
-                let old = band.slice(s![.., ..len]).to_owned();
-                multiply(
-                    old.view(),
-                    mix,
-                    band.slice_mut(s![.., ..count]),
-                    Update::Assign,
-                    &mut Ahead::default(),
-                );
+                let old = Tile::of(band.slice(s![..len, ..]));
+                let new = band.slice_mut(s![..count, ..]);
+                multiply(mix.t(), old.padded(), new, Update::Assign, &mut Ahead::default());
                 Ok(())
             })
         })?;
