@@ -179,8 +179,11 @@ pub(crate) fn unit_for(magnitude: f64) -> f64 {
 
 /// The Euclidean norm, without overflow or underflow.
 pub(crate) fn norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    let unit = unit_for(
-        values.clone().fold(0.0, |peak, value| if value.abs() > peak { value.abs() } else { peak }),
-    );
-    values.fold(0.0, |sum, value| sum + (value * unit).powi(2)).sqrt() / unit
+    let squares = |unit: f64| values.clone().fold(0.0, |sum, value| sum + (value * unit).powi(2));
+    let plain = squares(1.0);
+    if (1e-200..1e200).contains(&plain) {
+        return plain.sqrt();
+    }
+    let unit = unit_for(values.clone().fold(0.0, |peak, value| value.abs().max(peak)));
+    squares(unit).sqrt() / unit
 }

@@ -90,7 +90,7 @@ impl<'a> Centred<'a> {
         }
     }
 
-    /// `BᵀB`, where `B` is `A` times the square `rotation`, or `A` itself.
+    /// `BᵀB`, where `B` is `A` times `rotation`, or `A` itself.
     pub fn gram(
         &self,
         rotation: Option<ArrayView2<f64>>,

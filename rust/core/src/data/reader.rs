@@ -6,8 +6,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::{Affine, Batch, Slab};
 use crate::linalg::{
-    Ahead, Filled, SHORT, Strip, Tile, Update, accumulate_scatter, lanes, multiply, scatter_share,
-    strip_ranges, to_standard, vectorised,
+    Ahead, Filled, PRIVATE, SHORT, Strip, Tile, Update, accumulate_scatter, lanes, multiply,
+    scatter_share, strip_ranges, to_standard, vectorised,
 };
 use crate::{Real, Result, pool};
 
@@ -79,7 +79,11 @@ impl<'a, T: Real> Reader<'a, T> {
         } else {
             (fitting(24 << 10) / 24).clamp(1, 10) * 24
         };
-        height.max(self.least_rows).min(fitting(32 << 20)).min(rows).max(1)
+        // A few tall slabs are made even, so that they keep the threads equally busy.
+        let slabs = 1 << (rows / self.least_rows).max(1).ilog2();
+        let least =
+            if self.least_rows > 1 && slabs < 16 { rows.div_ceil(slabs) } else { self.least_rows };
+        height.max(least).min(fitting(32 << 20)).min(rows).max(1)
     }
 
     /// An empty slab for the product of this reader's slabs with so many vectors.
@@ -174,9 +178,10 @@ impl<'a, T: Real> Reader<'a, T> {
         Ok(to_standard(sum.tile.corner(columns, count)))
     }
 
-    /// The upper triangle of `BᵀB`, where `B` is `A` times the square `rotation`, or `A` itself.
+    /// The upper triangle of `BᵀB`, where `B` is `A` times `rotation`, or `A` itself.
     pub fn gram(&self, rotation: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
-        let (rows, width) = self.shape();
+        let (rows, columns) = self.shape();
+        let width = rotation.map_or(columns, |rotation| rotation.ncols());
         let operand = |columns: Range<usize>| {
             rotation.map(|rotation| Tile::of(rotation.slice_axis(Axis(1), columns.into())))
         };
@@ -190,11 +195,15 @@ impl<'a, T: Real> Reader<'a, T> {
                 })
                 .collect();
             accumulate_scatter(rows, width, &mut strips, |rows, work| {
-                self.ahead(rows, 0..width, work)
+                if rotation.is_some() { Ahead::default() } else { self.ahead(rows, 0..width, work) }
             })
         };
+        let share = match width < columns.min(PRIVATE) {
+            true => summing_share(rows, 128),
+            false => scatter_share::<T>(rows, width),
+        };
         pool::parallel(self.cost(width / 2), || {
-            pool::reduce_shares(rows, scatter_share::<T>(rows, width), part, |sum, part| sum + part)
+            pool::reduce_shares(rows, share, part, |sum, part| sum + part)
         })
     }
 }

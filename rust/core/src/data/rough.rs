@@ -25,7 +25,7 @@ const LARGEST_CELL: f32 = 32_760.0;
 /// Keeps a column of zeros from having a step of zero. The largest column has a norm near 1.
 const MOST_GAIN: f32 = 1e18;
 /// A gain that must fall goes this much further, so that it seldom falls again.
-const HEADROOM: f32 = 0.95;
+const HEADROOM: f32 = 0.88;
 
 /// `(A + N)ᵀ·(A + N)`, where the cells of `N` are independent and have mean zero.
 pub(crate) struct RoughGram {
@@ -71,6 +71,7 @@ struct Rounder<'a, T> {
     /// The steps in a unit of each column.
     gains: Vec<f32>,
     changes: Vec<(usize, f64)>,
+    has_products: bool,
     /// A xorshift generator for each column (Marsaglia, 2003).
     states: Vec<u32>,
 }
@@ -79,7 +80,14 @@ impl<'a, T: Real> Rounder<'a, T> {
     fn new(reader: Reader<'a, T>, columns: Range<usize>, random: &mut Pcg64Mcg) -> Self {
         let width = columns.len();
         let states = (0..width).map(|_| random.random::<u32>() | 1).collect();
-        Self { reader, columns, gains: vec![MOST_GAIN; width], changes: Vec::new(), states }
+        Self {
+            reader,
+            columns,
+            gains: vec![MOST_GAIN; width],
+            changes: Vec::new(),
+            has_products: false,
+            states,
+        }
     }
 
     /// These rows in `f32`, and a row of zeros if their number is odd.
@@ -118,10 +126,12 @@ impl<'a, T: Real> Rounder<'a, T> {
                     (LARGEST_NORM / squares[column].sqrt()).min(LARGEST_CELL / peaks[column]);
                 if most < *gain {
                     let before = std::mem::replace(gain, HEADROOM * most);
-                    self.changes.push((column, f64::from(*gain) / f64::from(before)));
+                    let change = (column, f64::from(*gain) / f64::from(before));
+                    self.changes.extend(self.has_products.then_some(change));
                 }
             }
         }
+        self.has_products = true;
     }
 }
 

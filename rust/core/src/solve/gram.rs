@@ -116,8 +116,10 @@ pub(super) fn leading(
     let order = gram.nrows();
     let plan = Lanczos::on_matrix(order, goal.most);
     if plan.cost(if goal.energy.is_some() { order / 20 } else { goal.most }) < plan.budget {
-        // Steps are cheap here, so the vectors get close to what LAPACK would give.
-        let goal = Goal { residual_tol: 1e-2 * goal.residual_tol, ..*goal };
+        // Steps are cheap here, so the vectors get close to what LAPACK would give, unless the
+        // matrix is only near the true one.
+        let share = if near.is_some() { 0.25 } else { 1e-2 };
+        let goal = Goal { residual_tol: share * goal.residual_tol, ..*goal };
         let iterate = || {
             let apply = |vectors: ArrayView2<f64>| product(gram.view(), vectors);
             lanczos::leading(&apply, &plan, &goal, Precision::Double, near)
@@ -127,7 +129,9 @@ pub(super) fn leading(
             return Ok((spectrum, residual));
         }
     }
-    let pairs = leading_eigenpairs(gram.clone(), goal.most)?;
+    // Beside many pairs the spare ones cost little, and asking again would cost as much as all.
+    let pairs =
+        leading_eigenpairs(gram.clone(), goal.most + if goal.most < 32 { 0 } else { SPARE })?;
     Ok((Spectrum::from_squares(&pairs.values, pairs.vectors), 0.0))
 }
 

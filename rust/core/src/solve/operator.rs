@@ -5,6 +5,7 @@ use std::cell::Cell;
 use ndarray::{Array2, ArrayView2};
 
 use crate::data::{Centred, RoughGram, Scaling};
+use crate::linalg::inner;
 use crate::{Pass, Precision, Result, Rows, pool};
 
 /// Products with `A`, or with `Aᵀ` where that has fewer columns and the rows are in memory.
@@ -78,6 +79,16 @@ impl<'a> Operator<'a> {
                 precision,
             },
         )
+    }
+
+    /// `vectorsᵀ·Aᵀ·A·vectors`.
+    pub fn gram_within(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
+        if self.rows.profile().density.is_none() {
+            return self.gram(Some(vectors));
+        }
+        // A Gram matrix of products would make sparse rows dense.
+        pool::begin("refining", None);
+        inner(vectors, self.normal_product(vectors)?.view())
     }
 
     /// Counts a sweep that only rows in memory can make.

@@ -12,6 +12,9 @@ const MANY_ROWS: usize = 1 << 22;
 /// Stands in for the count that a variance target needs, until Lanczos has a better guess.
 const LIKELY_COUNT: usize = 40;
 
+/// What it costs to start a sweep and to merge its shares.
+const WAKING: f64 = 8e6;
+
 /// The routes for one problem, with their costs.
 #[derive(Clone, Copy)]
 pub(super) struct Plan {
@@ -40,7 +43,7 @@ pub(super) struct Lanczos {
 impl Lanczos {
     /// Iteration on a symmetric matrix in memory, in place of a dense eigensolver.
     pub fn on_matrix(order: usize, count: usize) -> Self {
-        let sweep = 24.0 * (order as f64).powi(2);
+        let sweep = 16.0 * (order as f64).powi(2);
         Self { dim: order, block: 8, sweep, budget: factorisation(order, count), lead: 16.0 }
     }
 
@@ -59,7 +62,7 @@ impl Lanczos {
 
     /// The cost of a step with so many vectors held.
     pub fn step(&self, held: usize) -> f64 {
-        self.sweep + 8.0 * (self.block * self.dim * (held + 48)) as f64 + 1e7
+        self.sweep + 8.0 * (self.block * self.dim * (held + 48)) as f64 + 1.5e6
     }
 
     /// The likely cost of finding `count` eigenpairs.
@@ -164,7 +167,7 @@ impl Problem<'_> {
             // A dear reading should carry more vectors, while they leave room to iterate.
             let most_lines = (dim.saturating_sub(self.count) / (8 * line)).clamp(1, 8);
             let lines = ((self.read() / self.products(line) / 4.0) as usize).clamp(1, most_lines);
-            let sweep = self.sweep(self.products(line) * lines as f64);
+            let sweep = WAKING + self.sweep(self.products(line) * lines as f64);
             Lanczos { dim, block: lines * line, sweep, budget, lead }
         });
         if self.is_single && wide.cost(self.count) < 1.1 * narrow.cost(self.count) {

@@ -8,8 +8,8 @@ use super::goal::GRAM_NOISE;
 use super::gram::Support;
 use super::operator::Operator;
 use super::{Goal, Spectrum};
-use crate::linalg::{eigenpairs, inner, product};
-use crate::{Result, pool};
+use crate::Result;
+use crate::linalg::{eigenpairs, product};
 
 /// Pairs to find beyond the wanted ones, in the hope of a gap among them.
 pub(super) const SPARE: usize = 3;
@@ -38,11 +38,9 @@ pub(super) fn polish(
     let Some(end) = (count..=values.len()).find(is_clear) else { return Ok(false) };
     let start = (0..count).find(|&index| share(index) < goal.resolvable()).unwrap_or(0);
 
-    pool::begin("refining", None);
     let small = spectrum.vectors.slice(s![.., start..end]);
     let embedded = support.embed(small.to_owned());
-    let pairs =
-        eigenpairs(inner(embedded.view(), operator.normal_product(embedded.view())?.view())?)?;
+    let pairs = eigenpairs(operator.gram_within(embedded.view())?)?;
     let refined = Spectrum::from_squares(&pairs.values, product(small, pairs.vectors.view())?);
     spectrum.vectors.slice_mut(s![.., start..end]).assign(&refined.vectors);
     // A tie across `start` could otherwise end up out of order.

@@ -5,14 +5,14 @@
 //!
 //! The bounds treat the rounding errors as Gaussian, whose tails are heavier.
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 
 use super::goal::{RESOLVABLE_IN_SINGLE, ingredients};
 use super::gram::leading;
 use super::operator::Operator;
 use super::{Goal, Report, Spectrum};
 use crate::data::RoughGram;
-use crate::linalg::{Update, inner, product, product_into, remove_span};
+use crate::linalg::{Update, inner, product, product_into, remove_span, to_standard};
 use crate::real::norm;
 use crate::{Precision, Result, Solver, pool};
 
@@ -43,7 +43,7 @@ pub(super) fn solve(
     let exactly = Goal { most: found, ..*goal };
     let roughly = Goal {
         value_tol: goal.value_tol.max(1e-4),
-        residual_tol: goal.residual_tol.max(1e-4),
+        residual_tol: if goal.residual_tol < 1e-5 { 1e-3 } else { goal.residual_tol.max(1e-4) },
         ..exactly
     };
     let (mut spectrum, mut residual) = leading(&gram, &roughly, None)?;
@@ -92,8 +92,10 @@ fn mend(gram: &mut Array2<f64>, basis: ArrayView2<f64>, mut image: Array2<f64>) 
     image -= &product(gram.view(), basis)?;
     let within = inner(basis, image.view())?;
     product_into(basis, within.view(), image.view_mut(), Update::Add(-0.5))?;
-    product_into(basis, image.t(), gram.view_mut(), Update::Add(1.0))?;
-    product_into(image.view(), basis.t(), gram.view_mut(), Update::Add(1.0))
+    let joined = |a, b| concatenate(Axis(1), &[a, b]).expect("equal lengths");
+    let (left, right) = (joined(basis.view(), image.view()), joined(image.view(), basis.view()));
+    let (left, right) = (to_standard(left.view()), to_standard(right.t()));
+    product_into(left.view(), right.view(), gram.view_mut(), Update::Add(1.0))
 }
 
 /// The size of `N`, where the rough matrix has the error `E = Aᵀ·N + Nᵀ·A + Nᵀ·N`.
