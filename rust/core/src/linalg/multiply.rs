@@ -3,7 +3,6 @@
 //! It reads tiles where they lie and prefetches the next one as it goes. A BLAS would pack both
 //! operands first, which costs as much as a skinny product itself.
 
-use std::any::TypeId;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, compiler_fence};
 
@@ -268,8 +267,8 @@ impl<T: Term, C: Real> Block<T, C> {
         let work = (ROWS * VECTORS - first(ROWS - 1) * lanes) * lanes;
         let (mut rows_of_a, mut c) = (self.a.start, self.c);
         for _ in 0..blocks {
-            if TypeId::of::<T>() != TypeId::of::<C>() {
-                // The result is far larger than the operands, and so is seldom in the cache.
+            if self.factor.is_some() {
+                // The result is often larger than the operands, and so not in the cache.
                 for row in 0..ROWS {
                     let start = c.wrapping_offset(row as isize * self.c_stride);
                     for line in 0..=VECTORS * lanes / C::LINE {
@@ -282,8 +281,8 @@ impl<T: Term, C: Real> Block<T, C> {
             rows_of_a = rows_of_a.wrapping_offset(ROWS as isize * one);
             let later = rows_of_a.wrapping_offset((ROWS as isize - 1) * one);
             let mut hints = Hints::along(later, self.a.across);
-            // Packed terms take two instructions each, which leaves no room for a hint.
-            let has_room = T::CELLS == 1;
+            // Packed terms take two instructions each, and a single row is all loads.
+            let has_room = T::CELLS == 1 && ROWS > 1;
             if has_room {
                 hints = ahead.spread(self.depth, work).unwrap_or(hints);
             } else {

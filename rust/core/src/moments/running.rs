@@ -10,7 +10,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::{Moments, pool_means};
 use crate::data::{Affine, Batch};
-use crate::linalg::{Ahead, Cells, ColumnSums, DEVIATING, Filled, Strip, Tile, vectorised};
+use crate::linalg::{Ahead, Cells, ColumnSums, DEVIATING, Filled, Strip, Tile, copy, vectorised};
 use crate::{Real, Result};
 
 /// What the tiles are for.
@@ -28,7 +28,7 @@ pub(super) struct Running<'a, T> {
     batch: &'a Batch<'a>,
     columns: Range<usize>,
     tiles: Tiles,
-    /// The cells, if they can be read where they lie.
+    /// The cells, if they need no conversion.
     plain: Option<ArrayView2<'a, T>>,
     moments: Moments,
     affine: Affine<T>,
@@ -55,12 +55,7 @@ impl<'a, T: Real> Running<'a, T> {
         let width = columns.len();
         let mut moments = Moments::empty(width);
         moments.unit.copy_from_slice(unit);
-        let suits = |cells: &ArrayView2<T>| match tiles.by_columns() {
-            true => cells.strides()[0] == 1 && cells.strides()[1] != 1,
-            false => cells.strides()[1] == 1 && width >= T::LINE,
-        };
-        let plain =
-            batch.view().filter(|cells| suits(cells) && unit.iter().all(|unit| *unit == 1.0));
+        let plain = batch.view().filter(|_| unit.iter().all(|unit| *unit == 1.0));
         Self {
             batch,
             plain: plain.map(|cells| cells.slice_move(s![.., columns.clone()])),
@@ -85,9 +80,17 @@ impl<'a, T: Real> Running<'a, T> {
         (self.moments, Array2::from_shape_vec(shape, self.corrections).expect("whole rows"))
     }
 
+    /// Whether a pass can read the plain cells where they lie.
+    fn is_in_line(&self) -> bool {
+        self.plain.is_some_and(|cells| match self.tiles.by_columns() {
+            true => cells.strides()[0] == 1 && cells.strides()[1] != 1,
+            false => cells.strides()[1] == 1 && cells.ncols() >= T::LINE,
+        })
+    }
+
     /// Whether any cells need a tile to be read at all.
     pub fn converts(&self) -> bool {
-        self.plain.is_none() || self.batch.weights().is_some()
+        !self.is_in_line() || self.batch.weights().is_some()
     }
 
     fn cells<'t>(&self, tile: &'t mut Tile<T>, shape: (usize, usize)) -> ArrayViewMut2<'t, T> {
@@ -140,8 +143,9 @@ impl<'a, T: Real> Running<'a, T> {
         let weights = self.batch.weights().map_or(&[][..], |weights| &weights[rows.clone()]);
         let roots = self.batch.weights().map(|_| &self.roots[..]);
         // The cells of an absent row may be NaN, which no factor clears.
-        if let Some(plain) = self.plain.filter(|_| !weights.contains(&0.0)) {
-            let from = plain.slice_move(s![rows, ..]);
+        let plain = self.plain.filter(|_| !weights.contains(&0.0));
+        let plain = plain.map(|plain| plain.slice_move(s![rows.clone(), ..]));
+        if let Some(from) = plain.filter(|_| self.is_in_line()) {
             let cells = match kept {
                 true => Cells::Copied(from.reborrow(), self.cells(tile, (height, width))),
                 false => Cells::Summed(from),
@@ -151,6 +155,11 @@ impl<'a, T: Real> Running<'a, T> {
         let padded = if self.tiles.by_columns() { width } else { width.next_multiple_of(T::LINE) };
         let mut cells = self.cells(tile, (height, padded));
         let out = cells.slice_mut(s![.., ..width]);
+        if let Some(from) = plain {
+            copy(from, out);
+            let cells = if kept { Cells::InPlace(cells) } else { Cells::Summed(cells.view()) };
+            return self.sums.pass(cells, self.affine.centre(), roots, ahead);
+        }
         self.batch.read(rows, self.columns.clone(), self.affine.whole(), out);
         for (row, _) in weights.iter().enumerate().filter(|(_, weight)| **weight == 0.0) {
             cells.row_mut(row).fill(T::zero());
