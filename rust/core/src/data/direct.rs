@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::margins::{Margins, Operand, Sums};
 use super::reader::summing_share;
+use super::shares::fill_shares;
 use super::{Batch, Scaling, Slab};
 use crate::linalg::{
     Ahead, Tile, Update, copy, lanes, multiply, multiply_streams, multiply_thin, pads_much,
@@ -118,23 +119,20 @@ impl<'a, T: Real> Direct<'a, T> {
     pub fn product_into<C: Real>(
         &self,
         operand: &Operand<T>,
-        mut out: ArrayViewMut2<C>,
+        out: ArrayViewMut2<C>,
     ) -> Result<bool> {
         let count = out.ncols();
         let share = pool::share(out.nrows(), self.step(count), 100_000 / self.cells.ncols());
-        let mut parts: Vec<_> =
-            out.axis_chunks_iter_mut(Axis(0), share).map(|part| (part, true)).collect();
-        pool::parallel(self.cost(count), || {
-            pool::for_each(&mut parts, |index, (part, is_finite)| {
-                let first = index * share;
-                self.sweep(first..first + part.nrows(), operand, (count, 1), |rows, scores, _| {
-                    *is_finite &= scores.is_finite();
-                    let out = part.slice_mut(s![rows.start - first..rows.end - first, ..]);
-                    copy(scores.corner(rows.len(), count), out);
-                })
-            })
-        })?;
-        Ok(parts.iter().all(|(_, is_finite)| *is_finite))
+        let shares = pool::pieces(0..out.nrows(), share);
+        fill_shares(out, shares, self.cost(count), |share, part| {
+            let (first, mut is_finite) = (share.start, true);
+            self.sweep(share, operand, (count, 1), |rows, scores, _| {
+                is_finite &= scores.is_finite();
+                let out = part.slice_mut(s![rows.start - first..rows.end - first, ..]);
+                copy(scores.corner(rows.len(), count), out);
+            })?;
+            Ok(is_finite)
+        })
     }
 
     /// `A·vectors`.

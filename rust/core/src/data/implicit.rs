@@ -6,6 +6,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::margins::{Margins, Operand, Sums};
+use super::shares::fill_shares;
 use super::sparse::with_values;
 use super::{Scaling, Sparse};
 use crate::linalg::{Tile, copy, gather, scatter_add};
@@ -90,28 +91,20 @@ impl<'a> Implicit<'a> {
     pub fn product_into<T: Real, C: Real>(
         &self,
         operand: &Operand<T>,
-        mut out: ArrayViewMut2<C>,
+        out: ArrayViewMut2<C>,
     ) -> Result<bool> {
         let (count, lines) = (out.ncols(), out.ncols().div_ceil(T::LINE).max(1));
-        let mut parts = Vec::new();
-        for rows in self.sparse.shares((1 << 14) / lines + 1) {
-            let part;
-            (part, out) = out.split_at(Axis(0), rows.len());
-            parts.push((rows, part, true));
-        }
-        pool::parallel(3.0 * self.cost() * lines as f64, || {
-            pool::for_each(&mut parts, |_, (share, part, is_finite)| {
-                let mut scores = Tile::new(STEP.min(share.len()), count);
-                let outs = part.axis_chunks_iter_mut(Axis(0), STEP);
-                for (rows, out) in pool::pieces(share.clone(), STEP).zip(outs) {
-                    self.score(rows, operand, &mut scores);
-                    *is_finite &= scores.is_finite();
-                    copy(scores.corner(out.nrows(), count), out);
-                }
-                Ok(())
-            })
-        })?;
-        Ok(parts.iter().all(|(.., is_finite)| *is_finite))
+        let shares = self.sparse.shares((1 << 14) / lines + 1);
+        fill_shares(out, shares, 3.0 * self.cost() * lines as f64, |share, part| {
+            let (mut scores, mut is_finite) = (Tile::new(STEP.min(share.len()), count), true);
+            let outs = part.axis_chunks_iter_mut(Axis(0), STEP);
+            for (rows, out) in pool::pieces(share, STEP).zip(outs) {
+                self.score(rows, operand, &mut scores);
+                is_finite &= scores.is_finite();
+                copy(scores.corner(out.nrows(), count), out);
+            }
+            Ok(is_finite)
+        })
     }
 
     /// `Aᵀ·A·vectors`, in one sweep for each line of vectors.

@@ -11,6 +11,7 @@ mod reader;
 mod rough;
 mod scaling;
 mod scores;
+mod shares;
 mod slab;
 mod sparse;
 mod sparse_columns;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
+use super::shares::fill_shares;
 use super::{Affine, Batch, Slab};
 use crate::linalg::{
     Ahead, Filled, PRIVATE, SHORT, Strip, Tile, Update, accumulate_scatter, lanes, multiply,
@@ -128,7 +129,7 @@ impl<'a, T: Real> Reader<'a, T> {
     /// Visits every slab on the pool, with its rows of `out` and with scratch that `prepare` makes.
     pub fn sweep_into<O: Send, W>(
         &self,
-        mut out: ArrayViewMut2<O>,
+        out: ArrayViewMut2<O>,
         vectors: usize,
         prepare: impl Fn() -> W + Sync,
         visit: impl Fn(&mut W, Range<usize>, &mut Slab<T>, ArrayViewMut2<O>, &mut Ahead) -> Result<()>
@@ -137,17 +138,17 @@ impl<'a, T: Real> Reader<'a, T> {
         let (rows, columns) = self.shape();
         assert_eq!(out.nrows(), rows);
         let share = pool::share(rows, self.slab_rows(), 100_000 / columns.max(1));
-        let mut parts: Vec<_> = out.axis_chunks_iter_mut(Axis(0), share).collect();
-        pool::parallel(self.cost(vectors), || {
-            pool::for_each(&mut parts, |index, part| {
-                let (first, mut scratch) = (index * share, prepare());
-                self.sweep(first..first + part.nrows(), vectors, |rows, slab, ahead| {
+        let filled =
+            fill_shares(out, pool::pieces(0..rows, share), self.cost(vectors), |share, part| {
+                let (first, mut scratch) = (share.start, prepare());
+                self.sweep(share, vectors, |rows, slab, ahead| {
                     let out =
                         part.slice_axis_mut(Axis(0), (rows.start - first..rows.end - first).into());
                     visit(&mut scratch, rows, slab, out, ahead)
-                })
-            })
-        })
+                })?;
+                Ok(true)
+            });
+        filled.map(drop)
     }
 
     /// `A·vectors`.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
+use super::shares::fill_shares;
 use super::{Reader, Slab};
 use crate::linalg::{SHORT, Update, copy, lanes, multiply_thin, pads_much};
 use crate::{Real, Result, pool};
@@ -16,7 +17,7 @@ impl<T: Real> Reader<'_, T> {
     pub fn product_into<C: Real>(
         &self,
         operand: ArrayView2<T>,
-        mut out: ArrayViewMut2<C>,
+        out: ArrayViewMut2<C>,
     ) -> Result<bool> {
         let ((rows, columns), count) = (self.shape(), out.ncols().max(1));
         let height = count.next_multiple_of(24).min(192).max(self.slab_rows()).min(rows).max(1);
@@ -34,32 +35,25 @@ impl<T: Real> Reader<'_, T> {
             true => pool::share(columns, width, (least / height).max(4 * width)),
             false => columns,
         };
-        let mut parts: Vec<_> =
-            out.axis_chunks_iter_mut(Axis(0), share).map(|part| (part, true)).collect();
-        pool::parallel(self.cost(count), || {
-            pool::for_each(&mut parts, |index, (part, is_finite)| {
-                let (mut slab, mut scores) = buffers();
-                let own = index * share..index * share + part.nrows();
-                for (rows, out) in
-                    pool::pieces(own, height).zip(part.axis_chunks_iter_mut(Axis(0), height))
-                {
-                    if strip >= columns {
-                        self.score((rows, 0..columns), operand, &mut slab, &mut scores)?;
-                    } else {
-                        let part = |columns| {
-                            let (mut slab, mut scores) = buffers();
-                            self.score((rows.clone(), columns), operand, &mut slab, &mut scores)?;
-                            Ok(scores)
-                        };
-                        scores = pool::reduce_shares(columns, strip, part, Slab::plus)?;
-                    }
-                    *is_finite &= scores.is_finite();
-                    copy(scores.view().slice_move(s![.., ..out.ncols()]), out);
+        fill_shares(out, pool::pieces(0..rows, share), self.cost(count), |share, part| {
+            let ((mut slab, mut scores), mut is_finite) = (buffers(), true);
+            let outs = part.axis_chunks_iter_mut(Axis(0), height);
+            for (rows, out) in pool::pieces(share, height).zip(outs) {
+                if strip >= columns {
+                    self.score((rows, 0..columns), operand, &mut slab, &mut scores)?;
+                } else {
+                    let part = |columns| {
+                        let (mut slab, mut scores) = buffers();
+                        self.score((rows.clone(), columns), operand, &mut slab, &mut scores)?;
+                        Ok(scores)
+                    };
+                    scores = pool::reduce_shares(columns, strip, part, Slab::plus)?;
                 }
-                Ok(())
-            })
-        })?;
-        Ok(parts.iter().all(|(_, is_finite)| *is_finite))
+                is_finite &= scores.is_finite();
+                copy(scores.view().slice_move(s![.., ..out.ncols()]), out);
+            }
+            Ok(is_finite)
+        })
     }
 
     /// The product of these cells with their rows of the operand, read a slab at a time.

@@ -1,8 +1,9 @@
 //! The product of compressed columns with vectors, which is faster than turning them into rows.
 
-use ndarray::{ArrayViewMut2, Axis};
+use ndarray::ArrayViewMut2;
 
 use super::implicit::hugs;
+use super::shares::fill_shares;
 use super::{FLOPS_PER_CELL, Implicit, Operand, Scaling, Sparse};
 use crate::linalg::vectorised;
 use crate::{Real, Result, pool};
@@ -34,33 +35,27 @@ impl<'a> SparseColumns<'a> {
     pub fn product_into<T: Real>(
         &self,
         operand: &Operand<T>,
-        mut out: ArrayViewMut2<T>,
+        out: ArrayViewMut2<T>,
     ) -> Result<bool> {
         let ((rows, count), stored) = (out.dim(), self.0.stored());
         // Every band searches every column.
         let fewest = 16 * rows * self.0.shape().0 / stored.max(1);
         let height =
             pool::share(rows, 1, (BAND_BYTES / (count * size_of::<T>())).min(rows / 4).max(fewest));
-        let mut bands: Vec<_> =
-            out.axis_chunks_iter_mut(Axis(0), height).map(|band| (band, true)).collect();
         let cost = FLOPS_PER_CELL * (stored + rows) as f64 * (3 + count / T::LINE) as f64;
-        pool::parallel(cost, || {
-            pool::for_each(&mut bands, |index, (band, is_finite)| {
-                let (top, out) = (index * height, band.as_slice_mut().expect("row-major"));
-                *is_finite = vectorised(
-                    #[inline(always)]
-                    // A constant count unrolls the loops over it.
-                    || match count {
-                        1 => self.fill_band(top, operand, 1, out),
-                        2 => self.fill_band(top, operand, 2, out),
-                        3 => self.fill_band(top, operand, 3, out),
-                        _ => self.fill_band(top, operand, count, out),
-                    },
-                );
-                Ok(())
-            })
-        })?;
-        Ok(bands.iter().all(|(_, is_finite)| *is_finite))
+        fill_shares(out, pool::pieces(0..rows, height), cost, |rows, band| {
+            let (top, out) = (rows.start, band.as_slice_mut().expect("row-major"));
+            Ok(vectorised(
+                #[inline(always)]
+                // A constant count unrolls the loops over it.
+                || match count {
+                    1 => self.fill_band(top, operand, 1, out),
+                    2 => self.fill_band(top, operand, 2, out),
+                    3 => self.fill_band(top, operand, 3, out),
+                    _ => self.fill_band(top, operand, count, out),
+                },
+            ))
+        })
     }
 
     #[inline(always)]
