@@ -146,3 +146,38 @@ def test_small_values_that_tie_across_the_cut():
     values = np.r_[1, 1e-4 * (1 - 1e-9 * np.arange(20)), np.full(19, 1e-6)]
     X = planted(300, 40, values)
     assert_promise(eckart.pca(X, 5, solver="gram"), X)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("d", [3, 20, 150])
+@pytest.mark.parametrize("growth", [None, 1, 1e12])
+def test_covariance_of_rows_that_drift_far(order, d, growth):
+    n, rng = 9001, np.random.default_rng(9)
+    X = rng.standard_normal((n, d)) + 1e9
+    X[:, 0] += np.arange(n)
+    X[n // 3 :, 1] += 1e4
+    weights = growth and np.geomspace(1, growth, n) * rng.uniform(1, 2, n)
+    expected = np.cov((X - X[-1]).astype(np.longdouble), rowvar=False, aweights=weights, ddof=0)
+    sizes = np.sqrt(np.outer(np.diag(expected), np.diag(expected)))
+    found = eckart.covariance(np.asarray(X, order=order), weights=weights, ddof=0)
+    assert np.all(np.abs(found - expected) <= 1e-14 * sizes)
+
+
+@pytest.mark.parametrize("shape", [(150_000, 12), (12, 150_000)])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_many_short_and_empty_sparse_rows(shape, is_weighted):
+    rng = np.random.default_rng(10)
+    X = rng.uniform(1, 2, shape) * (rng.random(shape) < 0.08)
+    weights = rng.integers(0, 3, len(X)) if is_weighted else None
+    model = eckart.pca(sparse.csr_array(X), 3, weights=weights, solver="gram")
+    assert_promise(model, X, weights=weights)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_long_lanczos_vectors_across_a_restart(dtype):
+    values = np.linspace(1, 0.5, 3100)
+    X = sparse.diags_array(values, format="csr", dtype=dtype)
+    _, found, right = eckart.truncated_svd(X, 5)
+    tolerance = 1e-4 if dtype == "f4" else 1e-10
+    assert_close(found, values[:5], tolerance)
+    assert np.abs(right * (values**2 - found[:, None] ** 2)).max() <= max(tolerance, 1e-8)

@@ -77,16 +77,17 @@ impl<'a> Ahead<'a> {
         self.skip((self.pace * work).div_ceil(1 << 16));
     }
 
-    /// The addresses to fetch in so many steps of `work` each. If they are not evenly spaced, or
-    /// more than a line apart, they are fetched now instead.
+    /// The addresses to fetch in so many steps of `work` each. What exceeds a line for each step is
+    /// fetched now, and so is all of it if it leaves the current run.
     #[inline(always)]
     pub fn spread(&mut self, steps: usize, work: usize) -> Option<Hints> {
-        let stride = (self.pace * work).div_ceil(1 << 16);
-        if self.left == 0 {
-            self.skip(stride.min(1));
+        let due = (self.pace * work).div_ceil(1 << 16);
+        let stride = due.min(LINE);
+        if stride < due || self.left == 0 {
+            self.skip(((due - stride) * steps).max(1));
         }
         let (next, due) = (self.next, stride * steps);
-        if due > self.left || stride > LINE || due == 0 {
+        if due > self.left || due == 0 {
             self.skip(due);
             return None;
         }

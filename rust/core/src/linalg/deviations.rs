@@ -192,9 +192,9 @@ impl<T: Real> Pass<'_, '_, T> {
         let (lanes, rows) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.rows);
         let (whole, zero) = (rows / lanes * lanes, T::Vector::<S>::zeroed());
         let (mut centres, mut totals) = ([[zero; 2]; N], [[zero; 3]; N]);
-        for at in 0..N {
-            let (origin, low) = (self.centre[0][first + at], self.centre[1][first + at]);
-            centres[at] = [T::splat(simd, origin), T::splat(simd, low)];
+        for (column, centre) in (first..).zip(&mut centres) {
+            let (origin, low) = (self.centre[0][column], self.centre[1][column]);
+            *centre = [T::splat(simd, origin), T::splat(simd, low)];
         }
         for top in (0..whole).step_by(BAND * lanes) {
             let end = whole.min(top + BAND * lanes);

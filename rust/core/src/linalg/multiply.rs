@@ -3,14 +3,10 @@
 //! It reads tiles where they lie and prefetches the next one as it goes. A BLAS would pack both
 //! operands first, which costs as much as a skinny product itself.
 
-use std::mem::MaybeUninit;
-use std::sync::atomic::{Ordering, compiler_fence};
-
-use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 use pulp::{Simd, WithSimd};
 
-use super::ahead::Hints;
+use super::block::{Block, Operand};
 use super::{Ahead, Tile};
 use crate::{Real, Term};
 
@@ -19,7 +15,6 @@ use crate::{Real, Term};
 pub const RUN: usize = 128;
 /// Rows of `a` that stay in the second-level cache together.
 const BAND: usize = 192;
-const MOST_SUMS: usize = 24;
 
 /// What becomes of a product.
 #[derive(Clone, Copy, PartialEq)]
@@ -161,234 +156,6 @@ impl<T: Term, C: Real> WithSimd for Product<'_, '_, T, C> {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Operand<T> {
-    start: *const T,
-    down: isize,
-    across: isize,
-}
-
-impl<T> Operand<T> {
-    #[inline(always)]
-    fn at(matrix: &ArrayView2<T>, row: usize, column: usize) -> Self {
-        let (down, across) = (matrix.strides()[0], matrix.strides()[1]);
-        let start = matrix.as_ptr().wrapping_offset(row as isize * down + column as isize * across);
-        Self { start, down, across }
-    }
-}
-
-/// The part of a product whose sums fit in registers.
-struct Block<T, C> {
-    a: Operand<T>,
-    /// The offsets of rows 1 to 4.
-    rows_of_a: [isize; 4],
-    b: Operand<T>,
-    c: *mut C,
-    c_stride: isize,
-    width: usize,
-    depth: usize,
-    /// `None` assigns.
-    factor: Option<C>,
-    /// Whether it starts on the diagonal of a symmetric product.
-    is_diagonal: bool,
-}
-
-impl<T: Term, C: Real> Block<T, C> {
-    /// Does some of `rows` rows, in blocks of the tallest shape that fits, and returns their number.
-    ///
-    /// # Safety
-    /// `a` is readable over `rows × depth`, `b` over `depth` rows of `vectors` vectors, and `c` is
-    /// writable over `rows × width`, where `width` is at most `vectors` vectors.
-    #[inline(always)]
-    unsafe fn run_tallest<S: Simd>(
-        &self,
-        simd: S,
-        rows: usize,
-        vectors: usize,
-        ahead: &mut Ahead,
-    ) -> usize {
-        let mut sums = [MaybeUninit::<T::Vector<S>>::uninit(); MOST_SUMS];
-        let roomy = S::REGISTER_COUNT >= 32;
-        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        macro_rules! blocks {
-            ($rows:literal, $vectors:literal) => {
-                blocks!($rows, $vectors, false, rows)
-            };
-            ($rows:literal, $vectors:literal, $stepped:literal, $most:expr) => {
-                self.sum::<S, $rows, $vectors, $stepped>(simd, $most, &mut sums, ahead)
-            };
-        }
-        // SAFETY: no arm takes more rows or vectors than the caller vouches for, and `sum` writes
-        // the `rows × vectors` sums that `store` reads.
-        unsafe {
-            let rows = match (rows, vectors) {
-                // The lower half alone would have too few sums to hide their latency.
-                (8, 2) if lanes == 4 && self.is_diagonal => blocks!(8, 2, true, 8),
-                (8.., 3) if roomy => blocks!(8, 3),
-                (8.., 2) if roomy => blocks!(8, 2),
-                // Eight rows at the end are better cut in half.
-                (6 | 9.., 2) if !roomy => {
-                    blocks!(6, 2, false, rows - 4 * usize::from(rows % 6 == 2))
-                }
-                (3.., 3) if !roomy => blocks!(3, 3),
-                (8.., 1) => blocks!(8, 1),
-                (4.., 3) if roomy => blocks!(4, 3),
-                (4.., 2) => blocks!(4, 2),
-                (4.., 1) => blocks!(4, 1),
-                (2.., 3) => blocks!(2, 3),
-                (2.., 2) => blocks!(2, 2),
-                (_, 4) => blocks!(1, 4),
-                (_, 3) => blocks!(1, 3),
-                (_, 2) => blocks!(1, 2),
-                _ => blocks!(1, 1),
-            };
-            if !self.stores_vectors::<S>(vectors) {
-                self.store::<S>(sums.as_ptr().cast(), rows, vectors);
-            }
-            rows
-        }
-    }
-
-    /// Does whole blocks within the `most` first rows, or a single one whose sums are left in `out`.
-    /// `STEPPED` skips the vectors below the diagonal.
-    #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
-    unsafe fn sum<S: Simd, const ROWS: usize, const VECTORS: usize, const STEPPED: bool>(
-        &self,
-        simd: S,
-        most: usize,
-        out: &mut [MaybeUninit<T::Vector<S>>; MOST_SUMS],
-        ahead: &mut Ahead,
-    ) -> usize {
-        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        let [one, two, three, four] = self.rows_of_a;
-        let first = |row: usize| if STEPPED { row / lanes } else { 0 };
-        let blocks = if self.stores_vectors::<S>(VECTORS) { most / ROWS } else { 1 };
-        let work = (ROWS * VECTORS - first(ROWS - 1) * lanes) * lanes;
-        let (mut rows_of_a, mut c) = (self.a.start, self.c);
-        for _ in 0..blocks {
-            if self.factor.is_some() {
-                // The result is often larger than the operands, and so not in the cache.
-                for row in 0..ROWS {
-                    let start = c.wrapping_offset(row as isize * self.c_stride);
-                    for line in 0..=VECTORS * lanes / C::LINE {
-                        Ahead::fetch(start.wrapping_add(line * C::LINE).cast());
-                    }
-                }
-            }
-            let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; ROWS];
-            let (mut a, mut b) = ([rows_of_a, rows_of_a.wrapping_offset(four)], self.b.start);
-            rows_of_a = rows_of_a.wrapping_offset(ROWS as isize * one);
-            let later = rows_of_a.wrapping_offset((ROWS as isize - 1) * one);
-            let mut hints = Hints::along(later, self.a.across);
-            // Packed terms take two instructions each, and a single row is all loads.
-            let has_room = T::CELLS == 1 && ROWS > 1;
-            if has_room {
-                hints = ahead.spread(self.depth, work).unwrap_or(hints);
-            } else {
-                ahead.step(self.depth * work);
-            }
-            for _ in 0..self.depth {
-                if has_room {
-                    hints.step();
-                }
-                // SAFETY: as `run_tallest` requires.
-                let terms = unsafe { b.cast::<[T::Vector<S>; VECTORS]>().read_unaligned() };
-                for row in 0..ROWS {
-                    // SAFETY: as `run_tallest` requires.
-                    let weight = T::splat(simd, unsafe {
-                        *a[row / 4].offset([0, one, two, three][row % 4])
-                    });
-                    for vector in first(row)..VECTORS {
-                        sums[row][vector] =
-                            T::fused(simd, weight, terms[vector], sums[row][vector]);
-                    }
-                }
-                a = [a[0].wrapping_offset(self.a.across), a[1].wrapping_offset(self.a.across)];
-                b = b.wrapping_offset(self.b.down);
-            }
-            if !self.stores_vectors::<S>(VECTORS) {
-                for row in 0..ROWS {
-                    for vector in 0..VECTORS {
-                        out[row * VECTORS + vector].write(sums[row][vector]);
-                    }
-                }
-                break;
-            }
-            let factor = C::splat(simd, self.factor.unwrap_or(C::one()));
-            for row in 0..ROWS {
-                for vector in first(row)..VECTORS {
-                    let cells: &[T] = cast_slice(std::slice::from_ref(&sums[row][vector]));
-                    let wide = size_of::<C::Vector<S>>() / size_of::<C>();
-                    for part in 0..lanes / wide {
-                        let mut sum = C::Vector::<S>::zeroed();
-                        let widened: &mut [C] = cast_slice_mut(std::slice::from_mut(&mut sum));
-                        (0..wide)
-                            .for_each(|at| widened[at] = C::of(cells[part * wide + at].widen()));
-                        // SAFETY: as `run_tallest` requires, and the rows of `c` are whole vectors.
-                        unsafe {
-                            let out = c.add(vector * lanes + part * wide).cast::<C::Vector<S>>();
-                            if self.factor.is_some() {
-                                sum = C::plus(
-                                    simd,
-                                    out.read_unaligned(),
-                                    C::times(simd, factor, sum),
-                                );
-                            }
-                            out.write_unaligned(sum);
-                        }
-                    }
-                }
-                c = c.wrapping_offset(self.c_stride);
-            }
-        }
-        blocks * ROWS
-    }
-
-    /// Whether the sums can go from their registers straight to `c`.
-    #[inline(always)]
-    fn stores_vectors<S: Simd>(&self, vectors: usize) -> bool {
-        size_of::<T>() <= size_of::<C>()
-            && self.width * size_of::<T>() == vectors * size_of::<T::Vector<S>>()
-    }
-
-    #[inline(always)]
-    unsafe fn store<S: Simd>(&self, sums: *const T, rows: usize, vectors: usize) {
-        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        for row in 0..rows {
-            // SAFETY: as `run_tallest` requires.
-            let (sums, out) = unsafe {
-                (
-                    std::slice::from_raw_parts(sums.add(row * vectors * lanes), self.width),
-                    std::slice::from_raw_parts_mut(
-                        self.c.offset(row as isize * self.c_stride),
-                        self.width,
-                    ),
-                )
-            };
-            let ((fours, sums), (out_fours, out)) = (sums.as_chunks::<4>(), out.as_chunks_mut());
-            for at in 0..fours.len() {
-                // Keeps the compiler from vectorising across these few chunks.
-                compiler_fence(Ordering::SeqCst);
-                join(&mut out_fours[at], fours[at], self.factor);
-            }
-            for at in 0..sums.len() {
-                join(std::array::from_mut(&mut out[at]), [sums[at]], self.factor);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn join<T: Term, C: Real, const N: usize>(out: &mut [C; N], sums: [T; N], factor: Option<C>) {
-    let mut joined = [C::zero(); N];
-    (0..N).for_each(|at| joined[at] = C::of(sums[at].widen()));
-    if let Some(factor) = factor {
-        (0..N).for_each(|at| joined[at] = out[at] + factor * joined[at]);
-    }
-    *out = joined;
-}
-
 #[cfg(test)]
 mod tests {
     use ndarray::Array2;
@@ -414,15 +181,29 @@ mod tests {
         }
     }
 
+    fn check_upper<S: Simd, T: Real>(simd: S) {
+        for order in (1..=50).chain([100, 2 * BAND + 9]) {
+            let (a, mut c) = (cells::<T>((RUN + 3, order)), cells::<f64>((order, order)));
+            let expected = &c + a.t().dot(&a).mapv(|entry| 3.0 * entry.widen());
+            let (update, ahead) = (Update::AddUpper(3.0), &mut Ahead::default());
+            simd.vectorize(Product { a: a.t(), b: a.view(), c: c.view_mut(), update, ahead });
+            assert!(c.indexed_iter().all(|((i, j), entry)| i > j || *entry == expected[[i, j]]));
+        }
+    }
+
     fn check_precisions(simd: impl Simd) {
         check::<_, f64, f64>(simd);
         check::<_, f32, f32>(simd);
         check::<_, f32, f64>(simd);
+        check_upper::<_, f64>(simd);
+        check_upper::<_, f32>(simd);
     }
 
     #[test]
     fn every_instruction_set_gives_the_exact_product() {
         check_precisions(pulp::Scalar::new());
+        check_precisions(pulp::Scalar128b);
+        check_precisions(pulp::Scalar512b);
         #[cfg(target_arch = "x86_64")]
         {
             pulp::x86::V3::try_new().into_iter().for_each(check_precisions);

@@ -109,3 +109,29 @@ fn split(
     };
     left.and(right)
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::ShapeBuilder;
+
+    use super::*;
+
+    #[test]
+    fn tall_products_are_exact_in_either_layout() {
+        let cell = |(i, j): (usize, usize)| ((7 * i + 3 * j * j) % 11) as f64 - 5.0;
+        for (width, count) in [(0, 8), (1, 1), (3, 2), (13, 8), (40, 5), (25, 17)] {
+            for (rows, by_columns) in [(70, true), (3 * STREAM + 1, false), (3 * STREAM + 1, true)]
+            {
+                let a = Array2::from_shape_fn((rows, width).set_f(by_columns), cell);
+                let b = Array2::from_shape_fn((rows, count), cell);
+                let small = inner(a.view(), b.view()).unwrap();
+                assert_eq!(small, a.t().dot(&b));
+                let mut c = b.clone();
+                product_into(a.view(), small.view(), c.view_mut(), Update::Add(-2.0)).unwrap();
+                assert_eq!(c, &b - 2.0 * a.dot(&small));
+                product_into(a.view(), small.view(), c.view_mut(), Update::Assign).unwrap();
+                assert_eq!(c, a.dot(&small));
+            }
+        }
+    }
+}

@@ -110,11 +110,7 @@ pub fn accumulate_scatter<'a, T: Term, S: Strip<T>>(
         };
         if width > PRIVATE {
             pool::for_each(&mut blocks, |_, block| {
-                // The thread that has a block mostly takes the next one too.
-                let next = if block.column + 1 < strips.len() { block.column } else { block.row };
-                let next = strips[(next + 1) % strips.len()].1.padded();
-                let ahead = &mut Ahead::over(next, next.nrows() * block.sums.len());
-                add(block, ahead);
+                add(block, &mut Ahead::default());
                 Ok(())
             })?;
         } else {

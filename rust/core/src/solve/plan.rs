@@ -12,7 +12,7 @@ const MANY_ROWS: usize = 1 << 22;
 /// Stands in for the count that a variance target needs, until Lanczos has a better guess.
 const LIKELY_COUNT: usize = 40;
 
-/// What it costs to start a sweep and to merge its shares.
+/// What it costs to share out a sweep. A cheaper one takes twice as long on one thread instead.
 const WAKING: f64 = 8e6;
 
 /// The routes for one problem, with their costs.
@@ -167,7 +167,8 @@ impl Problem<'_> {
             // A dear reading should carry more vectors, while they leave room to iterate.
             let most_lines = (dim.saturating_sub(self.count) / (8 * line)).clamp(1, 8);
             let lines = ((self.read() / self.products(line) / 4.0) as usize).clamp(1, most_lines);
-            let sweep = WAKING + self.sweep(self.products(line) * lines as f64);
+            let sweep = self.sweep(self.products(line) * lines as f64);
+            let sweep = sweep + sweep.min(WAKING);
             Lanczos { dim, block: lines * line, sweep, budget, lead }
         });
         if self.is_single && wide.cost(self.count) < 1.1 * narrow.cost(self.count) {
