@@ -1,4 +1,5 @@
-//! Products with an axis so short that vectors are better laid along another.
+//! Products with an axis so short that vectors are better laid along another, or that reading the
+//! other operand is the limit.
 
 use bytemuck::Zeroable;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
