@@ -139,7 +139,9 @@ impl Problem<'_> {
     /// The Gram route, where a product of dense tiles takes `tile_time` of that in `f64`.
     fn exact_gram(&self, tile_time: f64) -> f64 {
         let (terms, entries) = (self.cells() * self.dim as f64, (self.dim as f64).powi(2));
-        let by_pairs = |density: f64| 50.0 * terms * density.powi(2) + 80.0 * entries;
+        let by_pairs = |density: f64| {
+            50.0 * terms * density.powi(2) + 1200.0 * self.cells() * density + 80.0 * entries
+        };
         let scatter = (tile_time * terms).min(self.profile.density.map_or(f64::INFINITY, by_pairs));
         scatter
             + self.profile.flops_per_gram_entry * entries
