@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 use super::shares::fill_shares;
 use super::{Affine, Batch, Slab};
 use crate::linalg::{
-    Ahead, Filled, PRIVATE, SHORT, Strip, Tile, Update, accumulate_scatter, lanes, multiply,
+    Ahead, Filled, PRIVATE, RUN, SHORT, Strip, Tile, Update, accumulate_scatter, lanes, multiply,
     scatter_share, strip_ranges, to_standard, vectorised,
 };
 use crate::{Real, Result, pool};
@@ -199,8 +199,9 @@ impl<'a, T: Real> Reader<'a, T> {
                 if rotation.is_some() { Ahead::default() } else { self.ahead(rows, 0..width, work) }
             })
         };
+        // A thin product has a small matrix to merge, but as much to read, so it takes more shares.
         let share = match width < columns.min(PRIVATE) {
-            true => summing_share(rows, 128),
+            true => summing_share(rows, RUN),
             false => scatter_share::<T>(rows, width),
         };
         pool::parallel(self.cost(width / 2), || {

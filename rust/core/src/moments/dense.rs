@@ -72,12 +72,13 @@ pub(super) fn scan_diagonal<T: Real>(
     let by_columns = rows.len() >= SHORT && (width < SHORT || batch.by_columns());
     let mut running =
         Running::<T>::new(batch, columns.clone(), unit, Tiles::Scratch { by_columns });
-    let step = match (by_columns, running.converts()) {
+    let converts = running.converts();
+    let step = match (by_columns, converts) {
         (true, _) => 64 * T::LINE,
         (false, true) => (32_768 / width).clamp(16, 64),
         (false, false) => (65_536 / width).clamp(64, 512),
     };
-    let shape = if running.converts() { (step.min(rows.len()), width) } else { (0, 0) };
+    let shape = if converts { (step.min(rows.len()), width) } else { (0, 0) };
     let mut tile =
         if by_columns { Tile::new(shape.1, shape.0) } else { Tile::new(shape.0, shape.1) };
     for piece in pool::pieces(rows.clone(), step) {

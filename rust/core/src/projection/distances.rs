@@ -103,6 +103,7 @@ impl Projection {
         let (sparse, width) = (batch.sparse().expect("sparse rows"), self.shape().1);
         let mut cells = Tile::new(rows.len(), width);
         sparse.read(rows.iter().copied(), 0..width, self.affine().whole(), cells.view_mut());
+        // `select` would allocate for each row.
         let mut own = Array2::zeros((rows.len(), scores.ncols()));
         rows.iter().zip(own.rows_mut()).for_each(|(&row, mut own)| own.assign(&scores.row(row)));
         self.subtract_projection(cells.view_mut(), own.view());

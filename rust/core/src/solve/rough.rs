@@ -21,6 +21,8 @@ const TAIL: f64 = 6.0;
 /// The error of a cell in `f32` and its product with a gain, which is not random.
 const STAGING: f64 = 1.5e-7;
 const MOST_PRODUCTS: usize = 3;
+/// A tighter residual than this always needs mending, so the first pairs may be rougher.
+const UNMENDED: f64 = 1e-5;
 
 /// The wanted pairs and a few more, in the hope of a gap among them. They fill whole vectors.
 pub(super) fn with_spare(count: usize) -> usize {
@@ -43,7 +45,7 @@ pub(super) fn solve(
     let exactly = Goal { most: found, ..*goal };
     let roughly = Goal {
         value_tol: goal.value_tol.max(1e-4),
-        residual_tol: if goal.residual_tol < 1e-5 { 1e-3 } else { goal.residual_tol.max(1e-4) },
+        residual_tol: if goal.residual_tol < UNMENDED { 1e-3 } else { goal.residual_tol.max(1e-4) },
         ..exactly
     };
     let (mut spectrum, mut residual) = leading(&gram, &roughly, None)?;
@@ -139,7 +141,7 @@ impl Noise {
 
     /// The largest residual of the wanted pairs, if they meet the goal as they are.
     fn harmless_to(&self, spectrum: &Spectrum, goal: &Goal) -> Option<f64> {
-        if goal.residual_tol < 1e-5 {
+        if goal.residual_tol < UNMENDED {
             return None;
         }
         let count = goal.most;
