@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import sparse
-from support import assert_close, assert_promise, planted
+from support import assert_close, assert_promise, exact_pca, normal, planted
 
 import eckart
 
@@ -140,6 +140,27 @@ def test_small_values_are_refined_without_an_svd(store, k):
     assert_promise(model, X)
     assert model.report.solver == "gram"
     assert "second pass" in model.report.reason
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(("dtype", "decades", "tolerance"), [("f8", 5, 1e-9), ("f4", 3, 1e-4)])
+@pytest.mark.parametrize(("d", "k"), [(6, 4), (14, 11), (90, 70)])
+def test_columns_in_different_units_are_read_once(store, dtype, decades, tolerance, d, k):
+    mixed = normal(5000, d) @ (np.eye(d) + 0.2 / d**0.5 * normal(d, d, seed=1))
+    X = (mixed * np.random.default_rng(2).permutation(np.logspace(0, -decades, d))).astype(dtype)
+    model = eckart.pca(store(X), k)
+    assert_promise(model, X)
+    assert model.report.sweeps == 1
+    assert model.discarded_variance == pytest.approx(exact_pca(X).variances[k:].sum(), tolerance, 0)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-9), ("f4", 1e-4)])
+@pytest.mark.parametrize("shape", [(3000, 6), (3000, 40), (6, 3000)])
+@pytest.mark.parametrize("noise", [1e-2, 1e-3, 1e-4, 1e-5])
+def test_discarded_variance_of_columns_that_cancel(dtype, tolerance, shape, noise):
+    X = planted(*shape, [1, 0.5, noise, noise / 2, noise / 3]).astype(dtype)
+    expected = exact_pca(X).variances[2:].sum()
+    assert eckart.pca(X, 2).discarded_variance == pytest.approx(expected, tolerance, 0)
 
 
 def test_small_values_that_tie_across_the_cut():

@@ -7,16 +7,16 @@ use crate::data::Scaling;
 use crate::linalg::{complete, orthonormalise, to_standard};
 use crate::real::norm;
 use crate::solve::{Frame, Solution, ingredients};
-use crate::{Options, Pass, Precision, Rank, Result, Rows, pool};
+use crate::{Options, Precision, Rank, Result, Rows};
 
 impl Model {
     /// `rows` are read once more if the discarded variance is too small to get by subtraction.
     pub(crate) fn finish(
-        solution: Solution,
+        mut solution: Solution,
         options: &Options,
         rows: Option<&dyn Rows>,
     ) -> Result<Self> {
-        let Solution { frame, goal, mut spectrum, mut report } = solution;
+        let Solution { frame, goal, spectrum, .. } = &mut solution;
         let found = goal.count_among(&spectrum.values).min(spectrum.vectors.ncols());
         let sizes = ingredients(spectrum.vectors.slice(s![.., ..found]), &frame.norms);
         let kept: Vec<usize> =
@@ -32,29 +32,21 @@ impl Model {
             Rank::All => frame.most,
             Rank::Fraction(_) => values.len().max(1),
         };
-        let mut components = to_standard(fill_up(spectrum.vectors, &frame, count)?.t());
+        let mut components =
+            to_standard(fill_up(std::mem::take(&mut spectrum.vectors), frame, count)?.t());
         fix_signs(&mut components, goal.precision);
 
-        let left = 1.0 - (norm(values.iter().copied()) / frame.total).powi(2);
-        let cancels = left < if goal.precision == Precision::Single { 1e-3 } else { 1e-5 };
-        let discarded = match rows {
-            _ if count >= frame.max_rank
-                || frame.total == 0.0
-                || (values.len() < count && !spectrum.is_whole) =>
-            {
-                0.0
-            }
-            _ if spectrum.is_whole => norm(spectrum.values[found..].iter().copied()),
-            Some(rows) if cancels => {
-                pool::begin("residual", None);
-                report.sweeps += 1;
-                let pass =
-                    Pass::Residual { scaling: frame.scaling.clone(), basis: components.clone() };
-                rows.reduce(&pass)?.into_sum()[[0, 0]].sqrt()
-            }
-            _ if left < 1e-14 => 0.0,
-            _ => frame.total * left.sqrt(),
+        let discarded = if count >= frame.max_rank
+            || frame.total == 0.0
+            || (values.len() < count && !spectrum.is_whole)
+        {
+            0.0
+        } else if spectrum.is_whole {
+            norm(spectrum.values[found..].iter().copied())
+        } else {
+            solution.discarded(components.view(), &values, rows)?
         };
+        let Solution { frame, goal, spectrum, report, .. } = solution;
         let is_rounding = discarded <= goal.null() * frame.total
             && !(spectrum.is_whole
                 && values.last().is_some_and(|last| discarded > goal.null() * last)

@@ -32,18 +32,25 @@ pub(super) fn scan_whole<T: Real>(
 }
 
 /// As [`scan_whole`], for so few columns that vectors are better laid along them.
-pub(super) fn scan_narrow(batch: &Batch, rows: Range<usize>, unit: &[f64]) -> Result<Moments> {
+pub(super) fn scan_narrow<T: Real>(
+    batch: &Batch,
+    rows: Range<usize>,
+    unit: &[f64],
+) -> Result<Moments> {
     let width = unit.len();
-    let step = (4096 / width.max(4)).next_multiple_of(8).min(rows.len());
+    let step = (512 * T::LINE / width.max(4)).next_multiple_of(T::LINE).min(rows.len());
     let (mut tile, mut scatter) = (Tile::new(width, step), Array2::zeros((width, width)));
-    let mut running = Running::<f64>::new(batch, 0..width, unit, Tiles::ByColumns);
+    let mut products = Array2::zeros((width, width));
+    let mut running = Running::<T>::new(batch, 0..width, unit, Tiles::ByColumns);
     for piece in pool::pieces(rows.clone(), step) {
         pool::checkpoint()?;
         let next = piece.end..rows.end.min(piece.end + step);
         let ahead = &mut batch.ahead(next, 0..width, step * width * (DEVIATING + width / 2));
         let Filled { rows: height, weight } = running.fill(piece.clone(), &mut tile, ahead)?;
         let columns = tile.corner(width, height);
-        multiply_thin(columns, columns.t(), scatter.view_mut(), Update::AddUpper(weight), ahead);
+        products.fill(T::zero());
+        multiply_thin(columns, columns.t(), products.view_mut(), Update::AddUpper(1.0), ahead);
+        scatter.zip_mut_with(&products, |sum, product| *sum += weight * product.widen());
         pool::advance(piece.len());
     }
     let (moments, corrections) = running.finish();

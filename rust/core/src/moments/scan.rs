@@ -55,8 +55,10 @@ impl Moments {
                 }
                 // Columns that are contiguous already need no turning, which suits more of them.
                 let is_narrow = width < if batch.by_columns() { 2 * SHORT + 1 } else { SHORT };
+                // With very few columns `f32` products are no faster.
+                let precision = if width < SHORT { Precision::Double } else { precision };
                 let scan = |rows, unit: &[f64], precision| match is_narrow {
-                    true => dense::scan_narrow(batch, rows, unit),
+                    true => with_real!(precision, T => dense::scan_narrow::<T>(batch, rows, unit)),
                     false => with_real!(precision, T => dense::scan_whole::<T>(batch, rows, unit)),
                 };
                 pool::reduce_shares(
@@ -95,12 +97,10 @@ impl Moments {
         moments
     }
 
-    /// The time that a product of dense tiles takes in a scan of the whole scatter, over that in `f64`.
-    pub(crate) fn tile_time(batch: Option<&Batch>, precision: Precision) -> f64 {
-        if let Some(cells @ 1..) = batch.map(super::integer::cells_per_lane) {
-            return 0.6 / cells as f64;
-        }
-        if precision == Precision::Single { 0.5 } else { 1.0 }
+    /// The time that a product of tiles takes over that in `f64`, if they would hold integers.
+    pub(crate) fn integer_tile_time(batch: &Batch) -> Option<f64> {
+        let cells = super::integer::cells_per_lane(batch);
+        (cells > 0).then(|| 0.6 / cells as f64)
     }
 
     pub(super) fn keep_scatter(&mut self, scatter: ndarray::Array2<f64>) {

@@ -6,7 +6,7 @@ use super::lanczos::{self, Outcome};
 use super::operator::Operator;
 use super::plan::{Plan, ensure_gram, plan};
 use super::{Frame, Goal, Report, Spectrum, gram, rough};
-use crate::linalg::{SHORT, orthonormalise};
+use crate::linalg::orthonormalise;
 use crate::{Moments, Options, Pass, Precision, Result, Rows, Solver, pool};
 
 /// What a model is made from. The spectrum's vectors have one entry for each column of the data.
@@ -14,6 +14,10 @@ pub(crate) struct Solution {
     pub frame: Frame,
     pub goal: Goal,
     pub spectrum: Spectrum,
+    /// `AᵀA`, if the spectrum came from it.
+    pub gram: Option<Array2<f64>>,
+    /// The least precision that any pass had.
+    pub precision: Precision,
     pub report: Report,
 }
 
@@ -21,17 +25,14 @@ pub(crate) struct Solution {
 pub(crate) fn solve(rows: &dyn Rows, options: &Options) -> Result<Solution> {
     let profile = rows.profile();
     options.check(profile.rows.unwrap_or(usize::MAX), profile.columns)?;
-    let mut precision =
-        if options.solver == Some(Solver::Svd) { Precision::Double } else { profile.precision };
     // A tolerance below the default asks for more than `f32` products can give.
-    // With few columns they are no faster either.
-    if options.tol.is_some_and(|tol| tol < 1e-5) || profile.columns < SHORT {
-        precision = Precision::Double;
-    }
+    let needs_double =
+        options.solver == Some(Solver::Svd) || options.tol.is_some_and(|tol| tol < 1e-5);
+    let mut least_precision = if needs_double { Precision::Double } else { profile.precision };
     let mut wasted = None;
     loop {
-        let plan = plan(&profile, rows.in_memory(), options, precision)?;
-        let mut report = new_report(plan.solver, plan.reason);
+        let plan = plan(&profile, rows.in_memory(), options, least_precision)?;
+        let (precision, mut report) = (plan.precision, new_report(plan.solver, plan.reason));
         if let Some(sweeps) = wasted {
             report.sweeps += sweeps;
             report.escalate(
@@ -44,19 +45,22 @@ pub(crate) fn solve(rows: &dyn Rows, options: &Options) -> Result<Solution> {
         let mut moments = rows.reduce(&Pass::Moments { whole, precision })?.into_moments();
         let frame = Frame::new(&mut moments, options)?;
         let goal = Goal::new(options, &frame, profile.precision);
-        let scatter = whole.then(|| moments.into_scatter(&frame.scatter_factors()));
+        let mut gram = whole.then(|| moments.into_scatter(&frame.scatter_factors()));
         let precision_now =
             if whole || frame.scaling.suits(precision) { precision } else { Precision::Double };
         let operator = Operator::new(rows, &frame.scaling, plan.transposed, precision_now);
         let spectrum = match nothing_to_find(&frame, &goal) {
-            None => run(&plan, &operator, scatter, (&frame, &goal), &mut report)?,
+            None => run(&plan, &operator, &mut gram, (&frame, &goal), &mut report)?,
             empty => empty,
         };
         report.sweeps += operator.sweeps.get();
         drop(operator);
         match spectrum {
-            Some(spectrum) => return Ok(Solution { frame, goal, spectrum, report }),
-            None => (precision, wasted) = (Precision::Double, Some(report.sweeps)),
+            Some(spectrum) => {
+                let gram = gram.filter(|_| !plan.transposed);
+                return Ok(Solution { frame, goal, spectrum, gram, precision, report });
+            }
+            None => (least_precision, wasted) = (Precision::Double, Some(report.sweeps)),
         }
     }
 }
@@ -67,13 +71,13 @@ pub(crate) fn solve_moments(mut moments: Moments, options: &Options) -> Result<S
     let goal = Goal::new(options, &frame, Precision::Double);
     let mut report = new_report(Solver::Gram, "the rows cannot be read again");
     ensure_gram(moments.width(), 3.0)?;
-    let spectrum = match nothing_to_find(&frame, &goal) {
-        None => {
-            gram::solve(moments.into_scatter(&frame.scatter_factors()), None, &goal, &mut report)?
-        }
-        empty => empty,
-    };
-    Ok(Solution { frame, goal, spectrum: spectrum.expect("moments are in f64"), report })
+    let (mut gram, mut spectrum) = (None, nothing_to_find(&frame, &goal));
+    if spectrum.is_none() {
+        let scatter = gram.insert(moments.into_scatter(&frame.scatter_factors()));
+        spectrum = gram::solve(scatter, None, &goal, &mut report)?;
+    }
+    let spectrum = spectrum.expect("moments are in f64");
+    Ok(Solution { frame, goal, spectrum, gram, precision: Precision::Double, report })
 }
 
 fn new_report(solver: Solver, reason: &str) -> Report {
@@ -85,11 +89,11 @@ fn nothing_to_find(frame: &Frame, goal: &Goal) -> Option<Spectrum> {
         .then(|| Spectrum::from_squares(&[], Array2::zeros((frame.norms.len(), 0))))
 }
 
-/// `None` if the work must be repeated in `f64`.
+/// `None` if the work must be repeated in `f64`. It makes `gram` if that is needed and missing.
 fn run(
     plan: &Plan,
     operator: &Operator,
-    scatter: Option<Array2<f64>>,
+    gram: &mut Option<Array2<f64>>,
     (frame, goal): (&Frame, &Goal),
     report: &mut Report,
 ) -> Result<Option<Spectrum>> {
@@ -119,9 +123,9 @@ fn run(
         }
     }
     if spectrum.is_none() {
-        let gram = scatter.map_or_else(|| operator.gram(None), Ok)?;
+        let made = gram.take().map_or_else(|| operator.gram(None), Ok)?;
         pool::begin("eigenpairs", None);
-        spectrum = gram::solve(gram, Some(operator), goal, report)?;
+        spectrum = gram::solve(gram.insert(made), Some(operator), goal, report)?;
     }
     spectrum
         .map(

@@ -1,5 +1,7 @@
 //! The spectrum from a Gram matrix, and the tests of whether that is accurate enough.
 
+use std::borrow::Cow;
+
 use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::goal::{GRAM_NOISE, ingredients};
@@ -8,14 +10,14 @@ use super::operator::Operator;
 use super::plan::{Lanczos, ensure_gram};
 use super::polish::{SPARE, polish};
 use super::{Goal, Report, Spectrum, stable};
-use crate::linalg::{eigenpairs, leading_eigenpairs, product};
+use crate::linalg::{eigenpairs, inner, leading_eigenpairs, product};
 use crate::{Precision, Result, Solver, pool};
 
 /// The spectrum behind `gram`, or `None` if it must be formed again in `f64`.
 ///
 /// Without an operator there is no second pass, and small values keep the error of the first.
 pub(super) fn solve(
-    gram: Array2<f64>,
+    gram: &Array2<f64>,
     operator: Option<&Operator>,
     goal: &Goal,
     report: &mut Report,
@@ -40,7 +42,10 @@ pub(super) fn solve(
         } else {
             (spectrum.values[count.max(1) - 1] / spectrum.values[0]).powi(2)
         };
-        if single && !(spread >= 1e-8 && is_within(&spectrum, count, &norms, 30.0)) {
+        if single
+            && !(spread >= 1e-8
+                && is_within(spectrum.vectors.view(), &spectrum.values[..count], &norms, 30.0))
+        {
             return Ok(None);
         }
         let mut is_accurate = spread >= goal.resolvable();
@@ -51,10 +56,15 @@ pub(super) fn solve(
             if spectrum.values.len() < most {
                 spectrum = leading(&gram, &Goal { most, energy: None, ..*goal }, None)?.0;
             }
-            is_accurate = polish(&mut spectrum, count, (operator, &support), goal)?;
-            if is_accurate {
+            let within = |vectors: ArrayView2<f64>, values: &[f64]| {
+                // Values that are small because their columns are have their digits in `gram`.
+                if is_within(vectors, values, &norms, goal.resolvable().recip()) {
+                    return inner(vectors, product(gram.view(), vectors)?.view());
+                }
                 report.escalate(Solver::Gram, "the smallest values took a second pass");
-            }
+                operator.gram_within(support.embed(vectors.to_owned()).view())
+            };
+            is_accurate = polish(&mut spectrum, count, within, goal)?;
         }
         if is_accurate {
             spectrum.vectors = support.embed(spectrum.vectors);
@@ -72,14 +82,18 @@ pub(super) fn solve(
     let mut spectrum = match first {
         // Columns of one size gain nothing from a factor of the same Gram matrix.
         Some(spectrum) if grading < 30.0 => spectrum,
-        None if grading < 30.0 => {
-            eigenpairs(gram).map(|pairs| Spectrum::from_squares(&pairs.values, pairs.vectors))?
-        }
+        None if grading < 30.0 => eigenpairs(gram.into_owned())
+            .map(|pairs| Spectrum::from_squares(&pairs.values, pairs.vectors))?,
         _ => stable::from_gram(gram.view(), grading)?,
     };
     let count = goal.count_among(&spectrum.values);
-    let is_accurate =
-        grading >= 30.0 && is_within(&spectrum, count, &norms, goal.resolvable().recip());
+    let is_accurate = grading >= 30.0
+        && is_within(
+            spectrum.vectors.view(),
+            &spectrum.values[..count],
+            &norms,
+            goal.resolvable().recip(),
+        );
     if let Some(operator) = needs_second_pass.filter(|_| !is_accurate) {
         let mut rotation = Array2::zeros((order, order));
         rotation.slice_mut(s![.., ..norms.len()]).assign(&support.embed(spectrum.vectors.clone()));
@@ -135,14 +149,14 @@ pub(super) fn leading(
     Ok((Spectrum::from_squares(&pairs.values, pairs.vectors), 0.0))
 }
 
-/// Whether none of the first `count` eigenvalues is more than `loss` times smaller than what it is made of.
-fn is_within(spectrum: &Spectrum, count: usize, norms: &[f64], loss: f64) -> bool {
-    let sizes = ingredients(spectrum.vectors.slice(s![.., ..count]), norms);
-    sizes.iter().zip(&spectrum.values).all(|(size, value)| *size <= loss.sqrt() * value)
+/// Whether no square of these values is more than `loss` times smaller than what its vector is made of.
+fn is_within(vectors: ArrayView2<f64>, values: &[f64], norms: &[f64], loss: f64) -> bool {
+    let sizes = ingredients(vectors.slice(s![.., ..values.len()]), norms);
+    sizes.iter().zip(values).all(|(size, value)| *size <= loss.sqrt() * value)
 }
 
 /// The columns that are not zero. Leaving out the others keeps their entries exactly zero.
-pub(super) struct Support {
+struct Support {
     order: usize,
     columns: Vec<usize>,
 }
@@ -153,16 +167,18 @@ impl Support {
         Self { order, columns: (0..order).filter(|&column| gram[[column, column]] > 0.0).collect() }
     }
 
-    fn restrict(&self, gram: Array2<f64>) -> Array2<f64> {
+    fn restrict<'a>(&self, gram: &'a Array2<f64>) -> Cow<'a, Array2<f64>> {
         let kept = &self.columns;
         if kept.len() == self.order {
-            gram
+            Cow::Borrowed(gram)
         } else {
-            Array2::from_shape_fn((kept.len(), kept.len()), |(i, j)| gram[[kept[i], kept[j]]])
+            Cow::Owned(Array2::from_shape_fn((kept.len(), kept.len()), |(i, j)| {
+                gram[[kept[i], kept[j]]]
+            }))
         }
     }
 
-    pub fn embed(&self, vectors: Array2<f64>) -> Array2<f64> {
+    fn embed(&self, vectors: Array2<f64>) -> Array2<f64> {
         if self.columns.len() == self.order {
             return vectors;
         }

@@ -1,5 +1,6 @@
 //! The three routes to a spectrum, and the plan that picks among them.
 
+mod discarded;
 mod drive;
 mod frame;
 mod goal;

@@ -24,6 +24,7 @@ pub(super) struct Plan {
     pub transposed: bool,
     /// Whether a Gram matrix is first tried from rounded cells.
     pub rough: bool,
+    pub precision: Precision,
     pub lanczos: Lanczos,
 }
 
@@ -196,13 +197,13 @@ pub(super) fn plan(
         _ => rows.min(columns),
     };
     let is_single = precision == Precision::Single;
-    let is_loose = is_single || options.tol.is_some_and(|tol| tol >= 1e-5);
+    let is_loose = options.tol.map_or(profile.precision == Precision::Single, |tol| tol >= 1e-5);
     let problem = Problem { profile, long, dim, count, is_single, is_loose };
 
     // The other routes need a pass for the means, which the tall exact Gram route has built in.
     let means = if transposed { 0.0 } else { 2.0 * problem.read() };
-    let exact =
-        problem.exact_gram(Moments::tile_time(in_memory.filter(|_| !transposed), precision));
+    let integer_time = in_memory.filter(|_| !transposed).and_then(Moments::integer_tile_time);
+    let exact = problem.exact_gram(integer_time.unwrap_or(if is_single { 0.5 } else { 1.0 }));
     let rounded = means + problem.rough_gram();
     let can_round = in_memory.is_some()
         && matches!(options.rank, Rank::Count(_))
@@ -241,5 +242,10 @@ pub(super) fn plan(
         memory::ensure(outputs, job)?;
         ensure_gram(dim, 3.0)?;
     }
-    Ok(Plan { solver, reason, transposed, rough, lanczos })
+    // So is `f32`, whose work is repeated if a wanted value turns out small.
+    let gains_little = || problem.exact_gram(integer_time.unwrap_or(1.0)) < 1.2 * exact;
+    let is_exact_gram = solver != Solver::Lanczos && !rough;
+    let precision =
+        if is_single && is_exact_gram && gains_little() { Precision::Double } else { precision };
+    Ok(Plan { solver, reason, transposed, rough, precision, lanczos })
 }

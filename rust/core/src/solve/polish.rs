@@ -1,12 +1,10 @@
-//! Recovers the small values that a Gram matrix rounded, from one more product with their vectors.
+//! Recovers the small values that an eigensolver rounded, from one more product with their vectors.
 //!
 //! The vectors are nearly right, and a Rayleigh quotient's error is the square of theirs.
 
-use ndarray::s;
+use ndarray::{Array2, ArrayView2, s};
 
 use super::goal::GRAM_NOISE;
-use super::gram::Support;
-use super::operator::Operator;
 use super::{Goal, Spectrum};
 use crate::Result;
 use crate::linalg::{eigenpairs, product};
@@ -16,11 +14,12 @@ pub(super) const SPARE: usize = 3;
 
 /// Refines the first `count` values if that can make them accurate, and says whether it did.
 ///
-/// Those too small for the first pass must span no more than one pass resolves.
+/// Those too small for the first pass must span no more than one pass resolves. `within` gives the
+/// Gram matrix on the span of some vectors, whose values are about those given.
 pub(super) fn polish(
     spectrum: &mut Spectrum,
     count: usize,
-    (operator, support): (&Operator, &Support),
+    within: impl FnOnce(ArrayView2<f64>, &[f64]) -> Result<Array2<f64>>,
     goal: &Goal,
 ) -> Result<bool> {
     let values = &spectrum.values;
@@ -39,8 +38,7 @@ pub(super) fn polish(
     let start = (0..count).find(|&index| share(index) < goal.resolvable()).unwrap_or(0);
 
     let small = spectrum.vectors.slice(s![.., start..end]);
-    let embedded = support.embed(small.to_owned());
-    let pairs = eigenpairs(operator.gram_within(embedded.view())?)?;
+    let pairs = eigenpairs(within(small, &values[start..end])?)?;
     let refined = Spectrum::from_squares(&pairs.values, product(small, pairs.vectors.view())?);
     spectrum.vectors.slice_mut(s![.., start..end]).assign(&refined.vectors);
     // A tie across `start` could otherwise end up out of order.
