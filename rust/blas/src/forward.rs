@@ -80,7 +80,6 @@ forward! {
     dorgqr_(; m n k a lda tau work lwork info)
     dpotrf_(uplo; n a lda info)
     dpstrf_(uplo; n a lda piv rank tol work info)
-    dstedc_(compz; n d e z ldz work lwork iwork liwork info)
     dsterf_(; n d e info)
     dsytrd_(uplo; n a lda d e tau work lwork info)
     dtrtrs_(uplo trans diag; n nrhs a lda b ldb info)

@@ -25,7 +25,7 @@ type Lanes = [f64; LANES];
 /// The `count` largest eigenpairs, or `None` where divide and conquer is faster or more accurate.
 pub fn leading(matrix: &Tridiagonal, count: usize) -> Result<Option<Eigenpairs>> {
     let order = matrix.diagonal.len();
-    if count > 32 && 3 * count > 2 * order {
+    if 3 * count > order + 60 {
         return Ok(None);
     }
     let (mut values, mut vectors) = (vec![0.0; count], Array2::zeros((order, count)));

@@ -1,12 +1,12 @@
-//! The steps of an eigenproblem that LAPACK does.
+//! LAPACK's blocked reduction to tridiagonal form.
 
 use std::ffi::c_int;
 
-use ndarray::{Array2, ArrayView2, ShapeBuilder, s};
+use ndarray::Array2;
 
-use super::{Eigenpairs, MAX_ORDER, Tridiagonal};
+use super::{MAX_ORDER, Tridiagonal};
 use crate::linalg::to_standard;
-use crate::{Error, Result, pool};
+use crate::pool;
 
 /// The row-major entries, whose upper triangle is LAPACK's lower one.
 pub fn entries(matrix: Array2<f64>) -> (usize, Vec<f64>) {
@@ -50,40 +50,4 @@ pub fn reduce(rows: &mut [f64], order: usize) -> Tridiagonal {
         reflector.iter_mut().for_each(|entry| *entry *= factor.sqrt());
     }
     Tridiagonal { diagonal, beside }
-}
-
-/// The `count` largest eigenpairs. It finds all of them, and no tie or cluster troubles it.
-pub fn divide_and_conquer(matrix: Tridiagonal, count: usize) -> Result<Eigenpairs> {
-    let Tridiagonal { mut diagonal, mut beside } = matrix;
-    let (order, mut info) = (diagonal.len(), 0);
-    let mut vectors = vec![0.0; order * order];
-    let (mut work, mut integers) = (vec![0.0; 1 + order * (4 + order)], vec![0; 3 + 5 * order]);
-    let (n, work_len, integers_len) =
-        (order as c_int, work.len() as c_int, integers.len() as c_int);
-    let turn = pool::lapack_turn(order);
-    // SAFETY: every buffer has at least the length that LAPACK documents for this order.
-    unsafe {
-        lapack_sys::dstedc_(
-            c"I".as_ptr(),
-            &n,
-            diagonal.as_mut_ptr(),
-            beside.as_mut_ptr(),
-            vectors.as_mut_ptr(),
-            &n,
-            work.as_mut_ptr(),
-            &work_len,
-            integers.as_mut_ptr(),
-            &integers_len,
-            &mut info,
-        );
-    }
-    drop((turn, work));
-    if info != 0 {
-        return Err(Error::NotConverged(format!("LAPACK's eigensolver failed with code {info}")));
-    }
-    let mut values = diagonal;
-    values.reverse();
-    values.truncate(count);
-    let vectors = ArrayView2::from_shape((order, order).f(), &vectors).expect("LAPACK's shape");
-    Ok(Eigenpairs { values, vectors: to_standard(vectors.slice(s![.., order - count..;-1])) })
 }

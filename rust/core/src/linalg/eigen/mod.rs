@@ -1,13 +1,15 @@
 //! Symmetric eigenproblems: reduce to a tridiagonal matrix, solve that, and rotate the vectors back.
 //!
-//! LAPACK does the steps that it is as fast at. ndarray-linalg offers only `syev`, which is five
-//! times slower than the best of them.
+//! ndarray-linalg offers only `syev`, which is many times slower. LAPACK's own divide and conquer
+//! keeps its halves on one thread, and always finds every vector.
 
 mod bisection;
+mod divide;
 mod jacobi;
 mod lapack;
 mod reduction;
 mod reflectors;
+mod secular;
 mod values;
 
 use ndarray::Array2;
@@ -58,7 +60,7 @@ pub fn leading_eigenpairs(matrix: Array2<f64>, count: usize) -> Result<Eigenpair
     let tridiagonal = tridiagonalise(&mut rows, order)?;
     let mut pairs = match bisection::leading(&tridiagonal, count)? {
         Some(pairs) => pairs,
-        None => lapack::divide_and_conquer(tridiagonal, count)?,
+        None => divide::leading(tridiagonal, count)?,
     };
     let rows = Array2::from_shape_vec((order, order), rows).expect("a square");
     reflectors::apply(rows.view(), pairs.vectors.view_mut())?;

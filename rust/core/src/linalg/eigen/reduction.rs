@@ -13,7 +13,7 @@ const SIDE: usize = 8;
 /// Rows that share each load of the vectors.
 const GROUP: usize = 4;
 /// Entries that are worth a task of their own.
-const TASK: usize = 30_000;
+const TASK: usize = 15_000;
 
 /// The rows of the tile that holds the vectors. The pending update is `−u·wᵀ − w·uᵀ`.
 const U: usize = 0;
@@ -132,7 +132,7 @@ fn next_update(products: &mut Tile<f64>, bands: usize, step: usize, vectors: &mu
 
 /// For whole cache lines.
 #[inline(always)]
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     let mut sums = [0.0; SIDE];
     for (a, b) in a.as_chunks::<SIDE>().0.iter().zip(b.as_chunks::<SIDE>().0) {
         (0..SIDE).for_each(|lane| sums[lane] += a[lane] * b[lane]);
@@ -166,22 +166,23 @@ simd_fn! {
                 let at = top + row;
                 own[row] = [T::splat(simd, -u[at]), T::splat(simd, -w[at]), T::splat(simd, v[at])];
             }
+            let square = top / SIDE * SIDE;
+            let before: [T; SIDE] = *product[square..].first_chunk().expect("whole lines");
             let sums = &mut cast_slice_mut::<_, T::Vector<S>>(product)[..len];
-            let start = top / SIDE * SIDE / lanes;
-            for at in start..len {
-                let mut sum = sums[at];
+            for at in square / lanes..len {
+                // The compiler would load these again after each store.
+                let (u, w, v, mut sum) = (us[at], ws[at], vs[at], sums[at]);
                 for row in 0..GROUP {
-                    let entries = T::fused(simd, own[row][0], ws[at], rows[row][at]);
-                    let entries = T::fused(simd, own[row][1], us[at], entries);
+                    let entries = T::fused(simd, own[row][0], w, rows[row][at]);
+                    let entries = T::fused(simd, own[row][1], u, entries);
                     rows[row][at] = entries;
-                    dots[row] = T::fused(simd, entries, vs[at], dots[row]);
+                    dots[row] = T::fused(simd, entries, v, dots[row]);
                     sum = T::fused(simd, entries, own[row][2], sum);
                 }
-                // The square on the diagonal is whole, so it has no mirror image to add.
-                if at >= start + SIDE / lanes {
-                    sums[at] = sum;
-                }
+                sums[at] = sum;
             }
+            // The square on the diagonal is whole, so it has no mirror image to add.
+            product[square..][..SIDE].copy_from_slice(&before);
             for row in 0..GROUP {
                 product[top + row] += T::total(simd, dots[row]);
             }
