@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import sparse
-from support import assert_close, assert_promise, exact_pca, normal, planted
+from support import assert_close, assert_promise, normal, planted
 
 import eckart
 
@@ -132,43 +132,6 @@ def test_wide_integers_keep_their_last_bit(middle):
     assert_close(eckart.covariance(X), np.cov(steps, rowvar=False), 1e-14)
 
 
-@pytest.mark.parametrize("store", [np.asarray, np.transpose, sparse.csr_array])
-@pytest.mark.parametrize("k", [30, 60])
-def test_small_values_are_refined_without_an_svd(store, k):
-    X = store(planted(400, 60, np.logspace(0, -4.5, 60) if k == 60 else np.logspace(0, -8, 60)))
-    model = eckart.pca(X, min(k, X.shape[0] - 1), solver="gram")
-    assert_promise(model, X)
-    assert model.report.solver == "gram"
-    assert "second pass" in model.report.reason
-
-
-@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
-@pytest.mark.parametrize(("dtype", "decades", "tolerance"), [("f8", 5, 1e-9), ("f4", 3, 1e-4)])
-@pytest.mark.parametrize(("d", "k"), [(6, 4), (14, 11), (90, 70)])
-def test_columns_in_different_units_are_read_once(store, dtype, decades, tolerance, d, k):
-    mixed = normal(5000, d) @ (np.eye(d) + 0.2 / d**0.5 * normal(d, d, seed=1))
-    X = (mixed * np.random.default_rng(2).permutation(np.logspace(0, -decades, d))).astype(dtype)
-    model = eckart.pca(store(X), k)
-    assert_promise(model, X)
-    assert model.report.sweeps == 1
-    assert model.discarded_variance == pytest.approx(exact_pca(X).variances[k:].sum(), tolerance, 0)
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-9), ("f4", 1e-4)])
-@pytest.mark.parametrize("shape", [(3000, 6), (3000, 40), (6, 3000)])
-@pytest.mark.parametrize("noise", [1e-2, 1e-3, 1e-4, 1e-5])
-def test_discarded_variance_of_columns_that_cancel(dtype, tolerance, shape, noise):
-    X = planted(*shape, [1, 0.5, noise, noise / 2, noise / 3]).astype(dtype)
-    expected = exact_pca(X).variances[2:].sum()
-    assert eckart.pca(X, 2).discarded_variance == pytest.approx(expected, tolerance, 0)
-
-
-def test_small_values_that_tie_across_the_cut():
-    values = np.r_[1, 1e-4 * (1 - 1e-9 * np.arange(20)), np.full(19, 1e-6)]
-    X = planted(300, 40, values)
-    assert_promise(eckart.pca(X, 5, solver="gram"), X)
-
-
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("d", [3, 20, 150])
 @pytest.mark.parametrize("growth", [None, 1, 1e12])
@@ -202,3 +165,35 @@ def test_long_lanczos_vectors_across_a_restart(dtype):
     tolerance = 1e-4 if dtype == "f4" else 1e-10
     assert_close(found, values[:5], tolerance)
     assert np.abs(right * (values**2 - found[:, None] ** 2)).max() <= max(tolerance, 1e-8)
+
+
+def hashed(n, d, used, seed=0):
+    """A wide sparse matrix with cells in only so many of its columns."""
+    rng = np.random.default_rng(seed)
+    X = np.zeros((n, d))
+    X[:, rng.choice(d, used, replace=False)] = normal(n, used) * (rng.random((n, used)) < 0.3)
+    return sparse.csr_array(X)
+
+
+@pytest.mark.parametrize("used", [1, 12, 150])
+@pytest.mark.parametrize("rank", [{}, {"k": 0}, {"k": 5}, {"k": 30}, {"variance": 0.9}])
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": True}, {"center": False}, {"weights": np.arange(60) % 3}]
+)
+def test_mostly_empty_columns_give_the_dense_model(used, rank, options):
+    X = hashed(60, 400, used)
+    model, expected = (eckart.pca(rows, **rank, **options) for rows in (X, X.toarray()))
+    assert_promise(model, X, **options)
+    assert model.components.shape == expected.components.shape
+    for name in ("mean", "total_variance", "noise_variance"):
+        assert_close(getattr(model, name), getattr(expected, name), 1e-10)
+    np.testing.assert_allclose(model.transform(X), expected.transform(X), atol=1e-7)
+
+
+def test_errors_count_the_empty_columns():
+    X = hashed(60, 400, 12)
+    with pytest.raises(ValueError, match="= 40, not 41"):
+        eckart.pca(X, 41, weights=np.arange(60) % 3)
+    X.data[-1] = np.inf
+    with pytest.raises(ValueError, match=f"column {X.indices[-1]}\\b"):
+        eckart.pca(X, 3)

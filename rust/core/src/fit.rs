@@ -12,7 +12,21 @@ use crate::{
 
 /// Fits principal components to rows that can be read again.
 pub fn pca(rows: &dyn Rows, options: &Options) -> Result<Model> {
-    Model::finish(solve(rows, options)?, options, Some(rows))
+    fit(rows, options, true)
+}
+
+/// Unless it `measures`, a tiny discarded variance may be inaccurate.
+fn fit(rows: &dyn Rows, options: &Options, measures: bool) -> Result<Model> {
+    let whole = |rows: &dyn Rows, options: &Options| {
+        Model::finish(solve(rows, options)?, options, measures.then_some(rows))
+    };
+    if let Some(batch) = rows.in_memory()
+        && let Some(model) =
+            Model::of_occupied_columns(batch, options, |batch, options| whole(batch, options))?
+    {
+        return Ok(model);
+    }
+    whole(rows, options)
 }
 
 /// Fits principal components to moments. Each variance is right to 1e-14 of the largest.
@@ -66,7 +80,7 @@ pub fn truncated_svd(batch: &Batch, count: usize, tol: Option<f64>) -> Result<Tr
         format!("{count} left vectors of {rows} rows; ask for fewer")
     })?;
     let Parts { components: right, singular_values: values, .. } =
-        Model::finish(solve(batch, &options)?, &options, None)?.parts().clone();
+        fit(batch, &options, false)?.parts().clone();
     let rank = values.iter().take_while(|&&value| value > 0.0).count();
     let vectors = &right.slice(s![..rank, ..]).t() / &Array1::from(values[..rank].to_vec());
     let left = Centred::new(batch, &Scaling::identity(width), false)

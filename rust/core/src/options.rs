@@ -35,7 +35,7 @@ pub enum Solver {
     Gram,
     /// Block Lanczos iteration.
     Lanczos,
-    /// An SVD, from a second pass that the first has preconditioned.
+    /// The whole spectrum, with its small values from a second pass where they need one.
     Svd,
 }
 

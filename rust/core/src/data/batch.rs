@@ -62,6 +62,12 @@ impl<'a> Batch<'a> {
         Ok(Self { weights: Some(weights), ..self })
     }
 
+    /// The same rows, with other cells.
+    pub(crate) fn with_cells<'b>(&'b self, cells: Sparse<'b>) -> Batch<'b> {
+        let weights = self.weights().map(Cow::Borrowed);
+        Batch { matrix: Matrix::Sparse(cells), weights, first_row: self.first_row }
+    }
+
     /// A sweep holds the weights' roots beside them.
     fn ensure_weights(&self) -> Result<()> {
         memory::ensure(3.0 * self.shape().0 as f64, || "the weights of the rows".into())

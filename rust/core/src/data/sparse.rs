@@ -185,6 +185,28 @@ impl<'a> Sparse<'a> {
         })
     }
 
+    /// The columns that have a stored cell, and their places, if most have none but some do.
+    pub(crate) fn without_empty_columns(&self) -> Result<Option<(Sparse<'_>, Vec<usize>)>> {
+        let (indices, mut places, mut width) =
+            (&self.indices[..self.stored()], vec![0; self.width], 0);
+        for &column in indices {
+            width += 1 - std::mem::replace(&mut places[column as usize], 1u32) as usize;
+            if 2 * width > self.width {
+                return Ok(None);
+            }
+        }
+        memory::ensure(0.5 * indices.len() as f64, || "the sparse matrix's indices".into())?;
+        let columns: Vec<usize> = (0..self.width).filter(|&column| places[column] > 0).collect();
+        columns.iter().zip(0..).for_each(|(&column, place)| places[column] = place);
+        let indices = indices.iter().map(|&column| places[column as usize]).collect();
+        let values = match &self.values {
+            Values::F32(values) => Values::F32(Cow::Borrowed(values)),
+            Values::F64(values) => Values::F64(Cow::Borrowed(values)),
+        };
+        let (starts, precision) = (self.starts.clone(), self.precision);
+        Ok((width > 0).then_some((Sparse { starts, indices, values, width, precision }, columns)))
+    }
+
     /// The transpose, in a copy. It turns compressed columns into compressed rows.
     pub fn transposed(&self) -> Result<Sparse<'static>> {
         let (rows, stored) = (self.shape().0, self.stored());

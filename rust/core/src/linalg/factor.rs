@@ -1,14 +1,10 @@
 //! Dense factorisations, through ndarray-linalg wherever it has them.
 
-use std::ffi::c_int;
+use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, Zip};
+use ndarray_linalg::{CholeskyInto, Diag, JobSvd, QRInto, SVDDCInto, SolveTriangular, UPLO};
 
-use ndarray::{Array2, ArrayView2, Axis, ShapeBuilder};
-use ndarray_linalg::{
-    CholeskyInto, Diag, JobSvd, QRInto, SVDDCInto, SVDInto, SolveTriangular, UPLO,
-};
-
-use super::{copy, eigen::entries, to_standard};
-use crate::{Result, pool, real::norm};
+use super::{Ahead, Update, copy, multiply, to_standard};
+use crate::{Result, pool};
 
 /// A thin singular value decomposition, `left · diag(values) · rightᵀ`.
 pub struct Svd {
@@ -36,25 +32,6 @@ pub fn svd(matrix: ArrayView2<f64>) -> Result<Svd> {
     Ok(Svd { left: left.expect("asked for"), values: values.to_vec(), right })
 }
 
-/// The singular values and right vectors of a square matrix whose columns differ widely in size.
-///
-/// Sorting the columns, then QR and QR iteration, keeps small values to full relative accuracy
-/// (Drmač, 2017). Divide and conquer does not.
-pub fn graded_svd(matrix: ArrayView2<f64>) -> Result<(Vec<f64>, Array2<f64>)> {
-    let norms: Vec<f64> =
-        matrix.columns().into_iter().map(|column| norm(column.iter().copied())).collect();
-    let mut order: Vec<usize> = (0..norms.len()).collect();
-    order.sort_by(|&a, &b| norms[b].total_cmp(&norms[a]));
-    let (_, triangle) = qr(matrix.select(Axis(1), &order).view())?;
-    let _turn = pool::lapack_turn(order.len());
-    let (_, values, sorted) = column_major(triangle.view()).svd_into(false, true)?;
-    let mut right = Array2::zeros(matrix.dim());
-    for (row, sorted) in order.into_iter().zip(sorted.expect("asked for").columns()) {
-        right.row_mut(row).assign(&sorted);
-    }
-    Ok((values.to_vec(), right))
-}
-
 /// The thin Householder QR of a tall matrix with at least one column.
 pub fn qr(matrix: ArrayView2<f64>) -> Result<(Array2<f64>, Array2<f64>)> {
     let _turn = pool::lapack_turn(matrix.ncols());
@@ -79,44 +56,34 @@ pub fn solve_lower(lower: ArrayView2<f64>, right: ArrayView2<f64>) -> Result<Arr
     Ok(column_major(lower).solve_triangular(UPLO::Lower, Diag::NonUnit, &column_major(right))?)
 }
 
-/// A square `R` with `RᵀR = gram`, accurate relative to each column's own size.
+/// At most `most` rows `R`, such that `RᵀR` lacks no more than `negligible` of the trace of `gram`,
+/// besides a share `noise` of each diagonal entry.
 ///
-/// It is the pivoted Cholesky factor of the correlations, so `gram` may be singular.
-pub fn gram_root(gram: ArrayView2<f64>) -> Array2<f64> {
-    /// A pivot of the correlations below this is rounding error.
-    const NOISE: f64 = 1e-15;
-    let norms: Vec<f64> = gram.diag().iter().map(|square| square.max(0.0).sqrt()).collect();
-    let inverse: Vec<f64> =
-        norms.iter().map(|&norm| if norm > 0.0 { norm.recip() } else { 0.0 }).collect();
-    let (order, mut factor) =
-        entries(Array2::from_shape_fn(gram.dim(), |(i, j)| gram[[i, j]] * inverse[i] * inverse[j]));
-    let (mut pivots, mut work) = (vec![0; order], vec![0.0; 2 * order]);
-    let (n, lead, mut rank, mut info) = (order as c_int, order.max(1) as c_int, 0, 0);
-    let turn = pool::lapack_turn(order);
-    // SAFETY: every buffer has the length that LAPACK documents for this order.
-    unsafe {
-        lapack_sys::dpstrf_(
-            c"L".as_ptr(),
-            &n,
-            factor.as_mut_ptr(),
-            &lead,
-            pivots.as_mut_ptr(),
-            &mut rank,
-            &NOISE,
-            work.as_mut_ptr(),
-            &mut info,
-        );
-    }
-    drop(turn);
-    assert!(info >= 0, "a positive code only reports a singular matrix");
-    let mut root = Array2::zeros(gram.dim());
-    for row in 0..rank as usize {
-        for (at, pivot) in pivots.iter().enumerate().skip(row) {
-            let column = *pivot as usize - 1;
-            root[[row, column]] = factor[row * order + at] * norms[column];
+/// They are the start of its pivoted Cholesky factor. LAPACK's cannot be told to give up.
+pub fn short_root(
+    gram: ArrayView2<f64>,
+    (noise, negligible): (f64, f64),
+    most: usize,
+) -> Option<Array2<f64>> {
+    let (mut root, mut left) = (Array2::zeros((0, gram.ncols())), gram.diag().to_owned());
+    let mut is_open = Array1::<f64>::ones(gram.ncols());
+    while left.sum() > negligible {
+        if root.nrows() == most {
+            return None;
         }
+        let pivot = (0..left.len()).max_by(|&a, &b| left[a].total_cmp(&left[b]))?;
+        let mut row = gram.row(pivot).to_owned();
+        let (column, out) =
+            (root.column(pivot).insert_axis(Axis(0)), row.view_mut().insert_axis(Axis(0)));
+        multiply(column, root.view(), out, Update::Add(-1.0), &mut Ahead::default());
+        row = row * &is_open / left[pivot].sqrt();
+        (row[pivot], is_open[pivot], left[pivot]) = (left[pivot].sqrt(), 0.0, 0.0);
+        Zip::from(&mut left).and(&row).and(gram.diag()).for_each(|left, entry, whole| {
+            *left = Some(*left - entry * entry).filter(|left| *left > noise * whole).unwrap_or(0.0);
+        });
+        root.push_row(row.view()).expect("equal lengths");
     }
-    root
+    Some(root)
 }
 
 fn column_major(matrix: ArrayView2<f64>) -> Array2<f64> {

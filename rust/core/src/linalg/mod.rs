@@ -19,11 +19,14 @@ mod transpose;
 
 pub use ahead::Ahead;
 pub use deviations::{Cells, ColumnSums, DEVIATING};
-pub use eigen::{Eigenpairs, MAX_ORDER, eigenpairs, eigenvalues, leading_eigenpairs};
-pub use factor::{cholesky, graded_svd, gram_root, qr, solve_lower, svd};
+pub use eigen::{
+    Eigenpairs, MAX_ORDER, angles, deepen, eigenpairs, eigenvalues, leading_eigenpairs,
+    rotate_apart,
+};
+pub use factor::{cholesky, qr, short_root, solve_lower, svd};
 pub use lines::{gather, scatter_add};
 pub use multiply::{RUN, Update, multiply};
-pub use orthonormal::{complete, orthonormalise, random_vectors, remove_span};
+pub use orthonormal::{complement, complete, orthonormalise, random_vectors, remove_span};
 pub use packed::{Packed, Pair, Quad};
 pub use products::{inner, product, product_into};
 pub use scatter::{
@@ -31,7 +34,7 @@ pub use scatter::{
 };
 pub use thin::{SHORT, multiply_streams, multiply_thin, pads_much, suits_dots};
 pub use tile::Tile;
-pub use transpose::{copy, to_standard};
+pub use transpose::{copy, copy_on_pool, to_standard};
 
 /// Runs `work` with the widest vector instructions that the processor has.
 ///

@@ -3,13 +3,31 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Zip};
 
 use super::vectorised;
-use crate::Real;
+use crate::{Real, Result, pool};
 
 /// A row-major copy, in `f64`.
 pub fn to_standard<T: Real>(matrix: ArrayView2<T>) -> Array2<f64> {
     let mut out = Array2::zeros(matrix.dim());
     copy(matrix, out.view_mut());
     out
+}
+
+/// As [`copy`], shared among the threads if it is large.
+pub fn copy_on_pool(from: ArrayView2<f64>, mut to: ArrayViewMut2<f64>) -> Result<()> {
+    let cost = 16.0 * pool::FLOPS_PER_BYTE * from.len() as f64;
+    if cost < pool::SMALL_JOB {
+        copy(from, to);
+        return Ok(());
+    }
+    let step = pool::share(from.ncols(), 64, 512);
+    let mut parts: Vec<_> =
+        from.axis_chunks_iter(Axis(1), step).zip(to.axis_chunks_iter_mut(Axis(1), step)).collect();
+    pool::parallel(cost, || {
+        pool::for_each(&mut parts, |_, (from, to)| {
+            copy(from.view(), to.view_mut());
+            Ok(())
+        })
+    })
 }
 
 /// Copies `from` to `to`, rounding if that is narrower.

@@ -1,10 +1,10 @@
 //! The one constructor that turns any solver's spectrum into a model: rank, null directions, signs.
 
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, Axis, Zip, s};
 
 use super::{Model, Parts};
 use crate::data::Scaling;
-use crate::linalg::{complete, orthonormalise, to_standard};
+use crate::linalg::{complement, copy_on_pool, orthonormalise};
 use crate::real::norm;
 use crate::solve::{Frame, Solution, ingredients};
 use crate::{Options, Precision, Rank, Result, Rows};
@@ -22,18 +22,20 @@ impl Model {
         let kept: Vec<usize> =
             (0..found).filter(|&j| spectrum.values[j] > goal.null() * sizes[j]).collect();
         let mut values: Vec<f64> = kept.iter().map(|&j| spectrum.values[j]).collect();
-        if kept.len() < spectrum.vectors.ncols() {
-            spectrum.vectors = Array2::from_shape_fn((frame.norms.len(), kept.len()), |(i, j)| {
-                spectrum.vectors[[i, kept[j]]]
-            });
-        }
         let count = match options.rank {
             Rank::Count(count) => count,
             Rank::All => frame.most,
             Rank::Fraction(_) => values.len().max(1),
         };
-        let mut components =
-            to_standard(fill_up(std::mem::take(&mut spectrum.vectors), frame, count)?.t());
+        let mut vectors = std::mem::take(&mut spectrum.vectors);
+        for (to, &from) in kept.iter().enumerate().filter(|(to, from)| to != *from) {
+            let (from, to) = vectors.multi_slice_mut((s![.., from], s![.., to]));
+            Zip::from(from).and(to).for_each(std::mem::swap);
+        }
+        // The null vectors of a whole spectrum are as good as any that could be made up.
+        let usable = if spectrum.is_whole { count.min(vectors.ncols()) } else { kept.len() };
+        vectors.slice_collapse(s![.., ..usable]);
+        let mut components = fill_up(vectors, kept.len(), frame, count)?;
         fix_signs(&mut components, goal.precision);
 
         let discarded = if count >= frame.max_rank
@@ -72,9 +74,14 @@ impl Model {
     }
 }
 
-/// Clears constant columns out of the vectors, and adds null directions up to `count`: first the
-/// axes of those columns, then any.
-fn fill_up(mut vectors: Array2<f64>, frame: &Frame, count: usize) -> Result<Array2<f64>> {
+/// The first `found` vectors as rows, cleared of constant columns, and then null directions up to
+/// `count`: the axes of those columns, the other vectors, and then any.
+fn fill_up(
+    mut vectors: Array2<f64>,
+    found: usize,
+    frame: &Frame,
+    count: usize,
+) -> Result<Array2<f64>> {
     let constant: Vec<usize> =
         (0..frame.norms.len()).filter(|&column| frame.norms[column] == 0.0).collect();
     let mut cleared = 0.0;
@@ -85,15 +92,18 @@ fn fill_up(mut vectors: Array2<f64>, frame: &Frame, count: usize) -> Result<Arra
     if cleared > 1e-15 {
         vectors = orthonormalise(vectors)?;
     }
-    if vectors.ncols() < count {
-        let axes = constant.len().min(count - vectors.ncols());
-        let axes = Array2::from_shape_fn((vectors.nrows(), axes), |(row, axis)| {
-            f64::from(row == constant[axis])
-        });
-        vectors =
-            ndarray::concatenate(Axis(1), &[vectors.view(), axes.view()]).expect("equal lengths");
+    let mut rows = Array2::zeros((count, vectors.nrows()));
+    copy_on_pool(vectors.slice(s![.., ..found]).t(), rows.slice_mut(s![..found, ..]))?;
+    (found..count).zip(&constant).for_each(|(row, &column)| rows[[row, column]] = 1.0);
+    let (axes, known) =
+        (count.min(found + constant.len()), count.min(vectors.ncols() + constant.len()));
+    let spare = vectors.slice(s![.., found..found + known - axes]);
+    copy_on_pool(spare.t(), rows.slice_mut(s![axes..known, ..]))?;
+    if known < count {
+        let (known, missing) = rows.view_mut().split_at(Axis(0), known);
+        copy_on_pool(complement(known.t(), missing.nrows())?.t(), missing)?;
     }
-    complete(vectors, count)
+    Ok(rows)
 }
 
 /// Makes positive, in each row, the first entry whose magnitude is within rounding of the largest.

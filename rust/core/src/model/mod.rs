@@ -1,6 +1,7 @@
 //! The fitted model.
 
 mod finish;
+mod occupied;
 mod probabilistic;
 
 use std::sync::OnceLock;

@@ -1,16 +1,16 @@
 //! The spectrum from a Gram matrix, and the tests of whether that is accurate enough.
 
-use std::borrow::Cow;
-
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayView2, s};
 
 use super::goal::{GRAM_NOISE, ingredients};
 use super::lanczos::{self, Outcome};
 use super::operator::Operator;
 use super::plan::{Lanczos, ensure_gram};
 use super::polish::{SPARE, polish};
+use super::stable::SecondPass;
+use super::support::Support;
 use super::{Goal, Report, Spectrum, stable};
-use crate::linalg::{eigenpairs, inner, leading_eigenpairs, product};
+use crate::linalg::{inner, leading_eigenpairs, product};
 use crate::{Precision, Result, Solver, pool};
 
 /// The spectrum behind `gram`, or `None` if it must be formed again in `f64`.
@@ -76,46 +76,10 @@ pub(super) fn solve(
 
     ensure_gram(order, 9.0)?;
     report.workspace = 72 * order * order;
-    let grading = stable::grading(&norms);
-    let needs_second_pass =
-        operator.filter(|_| goal.precision == Precision::Double || report.reason == "asked for");
-    let mut spectrum = match first {
-        // Columns of one size gain nothing from a factor of the same Gram matrix.
-        Some(spectrum) if grading < 30.0 => spectrum,
-        None if grading < 30.0 => eigenpairs(gram.into_owned())
-            .map(|pairs| Spectrum::from_squares(&pairs.values, pairs.vectors))?,
-        _ => stable::from_gram(gram.view(), grading)?,
-    };
-    let count = goal.count_among(&spectrum.values);
-    let is_accurate = grading >= 30.0
-        && is_within(
-            spectrum.vectors.view(),
-            &spectrum.values[..count],
-            &norms,
-            goal.resolvable().recip(),
-        );
-    if let Some(operator) = needs_second_pass.filter(|_| !is_accurate) {
-        let mut rotation = Array2::zeros((order, order));
-        rotation.slice_mut(s![.., ..norms.len()]).assign(&support.embed(spectrum.vectors.clone()));
-        let rotated = operator.gram(Some(rotation.view()))?;
-        let refined = stable::from_gram(rotated.slice(s![..norms.len(), ..norms.len()]), grading)?;
-        spectrum = Spectrum {
-            vectors: product(spectrum.vectors.view(), refined.vectors.view())?,
-            ..refined
-        };
-    } else {
-        let sizes = if grading < 30.0 {
-            vec![spectrum.values[0]; norms.len()]
-        } else {
-            ingredients(spectrum.vectors.view(), &norms)
-        };
-        let noise = spectrum
-            .values
-            .iter_mut()
-            .zip(sizes)
-            .filter(|(value, size)| **value <= GRAM_NOISE.sqrt() * size);
-        noise.for_each(|(value, _)| *value = 0.0);
-    }
+    let is_thorough = report.reason == "asked for";
+    let second = (operator.filter(|_| goal.precision == Precision::Double || is_thorough))
+        .map(|operator| SecondPass { operator, support: &support, is_thorough });
+    let mut spectrum = stable::solve((&gram, &norms), first, second, goal)?;
     spectrum.vectors = support.embed(spectrum.vectors);
     Ok(Some(spectrum))
 }
@@ -153,40 +117,4 @@ pub(super) fn leading(
 fn is_within(vectors: ArrayView2<f64>, values: &[f64], norms: &[f64], loss: f64) -> bool {
     let sizes = ingredients(vectors.slice(s![.., ..values.len()]), norms);
     sizes.iter().zip(values).all(|(size, value)| *size <= loss.sqrt() * value)
-}
-
-/// The columns that are not zero. Leaving out the others keeps their entries exactly zero.
-struct Support {
-    order: usize,
-    columns: Vec<usize>,
-}
-
-impl Support {
-    fn of(gram: ArrayView2<f64>) -> Self {
-        let order = gram.nrows();
-        Self { order, columns: (0..order).filter(|&column| gram[[column, column]] > 0.0).collect() }
-    }
-
-    fn restrict<'a>(&self, gram: &'a Array2<f64>) -> Cow<'a, Array2<f64>> {
-        let kept = &self.columns;
-        if kept.len() == self.order {
-            Cow::Borrowed(gram)
-        } else {
-            Cow::Owned(Array2::from_shape_fn((kept.len(), kept.len()), |(i, j)| {
-                gram[[kept[i], kept[j]]]
-            }))
-        }
-    }
-
-    fn embed(&self, vectors: Array2<f64>) -> Array2<f64> {
-        if self.columns.len() == self.order {
-            return vectors;
-        }
-        let mut whole = Array2::zeros((self.order, vectors.ncols()));
-        self.columns
-            .iter()
-            .zip(vectors.axis_iter(Axis(0)))
-            .for_each(|(&row, entries)| whole.row_mut(row).assign(&entries));
-        whole
-    }
 }

@@ -12,15 +12,17 @@ mod plan;
 mod polish;
 mod rough;
 mod stable;
+mod support;
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use drive::{Solution, solve, solve_moments};
 pub(crate) use frame::Frame;
 pub(crate) use goal::{Goal, ingredients};
 
-use crate::Solver;
+use crate::linalg::product;
+use crate::{Result, Solver};
 
 /// Singular values in descending order, with their vectors in columns.
 ///
@@ -39,6 +41,25 @@ impl Spectrum {
             vectors,
             is_whole: false,
         }
+    }
+
+    /// Replaces pairs from `first` on by better ones, whose vectors are in their coordinates. If
+    /// those are fewer, it ends with them.
+    fn refine(&mut self, first: usize, better: Self) -> Result<()> {
+        let (span, count) = better.vectors.dim();
+        let turned =
+            product(self.vectors.slice(s![.., first..first + span]), better.vectors.view())?;
+        self.vectors.slice_mut(s![.., first..first + count]).assign(&turned);
+        if count < span {
+            self.values.truncate(first + count);
+            self.vectors.slice_collapse(s![.., ..first + count]);
+        }
+        // A tie across `first` could otherwise end up out of order.
+        let above = self.values[..first].last().copied().unwrap_or(f64::INFINITY);
+        for (value, better) in self.values[first..].iter_mut().zip(better.values) {
+            *value = better.min(above);
+        }
+        Ok(())
     }
 }
 

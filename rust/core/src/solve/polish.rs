@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, s};
 use super::goal::GRAM_NOISE;
 use super::{Goal, Spectrum};
 use crate::Result;
-use crate::linalg::{eigenpairs, product};
+use crate::linalg::eigenpairs;
 
 /// Pairs to find beyond the wanted ones, in the hope of a gap among them.
 pub(super) const SPARE: usize = 3;
@@ -39,12 +39,6 @@ pub(super) fn polish(
 
     let small = spectrum.vectors.slice(s![.., start..end]);
     let pairs = eigenpairs(within(small, &values[start..end])?)?;
-    let refined = Spectrum::from_squares(&pairs.values, product(small, pairs.vectors.view())?);
-    spectrum.vectors.slice_mut(s![.., start..end]).assign(&refined.vectors);
-    // A tie across `start` could otherwise end up out of order.
-    let above = spectrum.values[start.saturating_sub(1)];
-    for (value, refined) in spectrum.values[start..end].iter_mut().zip(refined.values) {
-        *value = refined.min(above);
-    }
+    spectrum.refine(start, Spectrum::from_squares(&pairs.values, pairs.vectors))?;
     Ok(true)
 }

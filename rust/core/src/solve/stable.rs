@@ -1,56 +1,152 @@
-//! Singular values from a triangular factor of a Gram matrix, which does not square them.
+//! The whole spectrum, with the small values that the leading eigenpairs of a Gram matrix lose.
 //!
-//! The factor is accurate relative to each column's size. That is enough for columns in very
+//! A Gram matrix is accurate relative to each column's size. That is enough for columns in very
 //! different units, and for any matrix once a first pass has rotated its columns nearly apart.
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, Axis, aview1, concatenate, s};
 
-use super::Spectrum;
-use super::goal::NULL;
-use crate::Result;
-use crate::linalg::{graded_svd, gram_root, svd};
+use super::goal::{GRAM_NOISE, NULL, ingredients};
+use super::operator::Operator;
+use super::support::Support;
+use super::{Goal, Spectrum};
+use crate::linalg::{
+    Eigenpairs, angles, complement, deepen, eigenpairs, orthonormalise, product, rotate_apart,
+    short_root, to_standard,
+};
+use crate::real::norm;
+use crate::{Result, pool};
 
-/// From this ratio of column norms, small values are worth the slower SVD that keeps their digits.
+/// From this ratio of column norms, a Gram matrix holds more digits than its eigenpairs have.
+const GRADED: f64 = 30.0;
+/// From this one, a value far below the largest may still be more than rounding.
 const STRONGLY_GRADED: f64 = 1e4;
 
-/// The largest norm over the smallest.
-pub(super) fn grading(norms: &[f64]) -> f64 {
-    norms.iter().fold(0.0, |top, norm| norm.max(top))
-        / norms.iter().fold(f64::INFINITY, |low, norm| norm.min(low))
+/// The pass that finds what the Gram matrix has lost.
+pub(super) struct SecondPass<'a, 'b> {
+    pub operator: &'a Operator<'b>,
+    pub support: &'a Support,
+    /// Whether it refines the values that need no refining too.
+    pub is_thorough: bool,
 }
 
-/// The whole spectrum. `grading` is that of the data's own columns.
-pub(super) fn from_gram(gram: ArrayView2<f64>, grading: f64) -> Result<Spectrum> {
-    if grading >= STRONGLY_GRADED {
-        let (values, vectors) = graded_svd(gram_root(gram).view())?;
-        return Ok(Spectrum { values, vectors, is_whole: true });
+/// `first` may hold all the eigenpairs of `gram`, whose columns have these `norms`. Without a
+/// second pass, a value that is lost in the rounding becomes zero.
+pub(super) fn solve(
+    (gram, norms): (&Array2<f64>, &[f64]),
+    first: Option<Spectrum>,
+    second: Option<SecondPass>,
+    goal: &Goal,
+) -> Result<Spectrum> {
+    let least = norms.iter().fold(f64::INFINITY, |low, norm| norm.min(low));
+    let grading = norms.iter().fold(0.0, |top, norm| norm.max(top)) / least;
+    let is_graded = grading >= GRADED;
+    let mut spectrum = match first {
+        Some(first) if !is_graded => first,
+        // A made-up null direction mixes columns, which must then be of like size.
+        _ if grading < STRONGLY_GRADED
+            && let Some(few) = of_low_rank(gram, 0.0)? =>
+        {
+            completed(few)?
+        }
+        Some(Spectrum { values, vectors, .. }) => {
+            let values = values.iter().map(|value| value * value).collect();
+            down_to(NULL * least, gram, Eigenpairs { values, vectors })?
+        }
+        None if is_graded => down_to(NULL * least, gram, eigenpairs(gram.clone())?)?,
+        None => {
+            eigenpairs(gram.clone()).map(|all| Spectrum::from_squares(&all.values, all.vectors))?
+        }
+    };
+    let largest = spectrum.values[0];
+    let null = NULL * if grading < STRONGLY_GRADED { largest } else { least };
+    let sizes = match is_graded {
+        true => ingredients(spectrum.vectors.view(), norms),
+        false => vec![largest; norms.len()],
+    };
+
+    // The leading values are sound as far as they lie clear of all that rounding may have moved.
+    let doubtful = (spectrum.values.iter().zip(&sizes))
+        .filter(|(value, size)| **value < goal.resolvable().sqrt() * **size);
+    let doubt =
+        doubtful.fold(0.0, |top, (value, size)| (value + GRAM_NOISE.sqrt() * size).max(top));
+    let sound = spectrum.values.partition_point(|&value| value > 2.0 * doubt);
+    let is_enough = is_graded && sound >= goal.count_among(&spectrum.values);
+    match second.filter(|_| !is_enough) {
+        Some(second) => second.refine(&mut spectrum, sound, null)?,
+        None => {
+            let values = spectrum.values.iter_mut().zip(sizes);
+            let noise = values.filter(|(value, size)| **value <= GRAM_NOISE.sqrt() * size);
+            noise.for_each(|(value, _)| *value = 0.0);
+            spectrum.is_whole = is_graded && (sound == norms.len() || !is_enough);
+        }
     }
-    let (live, null) = by_size(gram);
-    let svd = svd(gram_root(gram.select(Axis(0), &live).select(Axis(1), &live).view()).view())?;
-    let mut values: Vec<f64> = svd
-        .values
-        .iter()
-        .map(|&value| if value > NULL * svd.values[0] { value } else { 0.0 })
-        .collect();
-    values.resize(gram.nrows(), 0.0);
-    let mut vectors = Array2::zeros(gram.dim());
-    for (&row, entries) in live.iter().zip(svd.right.rows()) {
-        vectors.slice_mut(s![row, ..live.len()]).assign(&entries);
-    }
-    null.iter().zip(live.len()..).for_each(|(&row, column)| vectors[[row, column]] = 1.0);
-    Ok(Spectrum { values, vectors, is_whole: true })
+    Ok(spectrum)
 }
 
-/// The columns that matter, and those that are rounding error even taken together.
-fn by_size(gram: ArrayView2<f64>) -> (Vec<usize>, Vec<usize>) {
-    let squares = gram.diag();
-    let mut columns: Vec<usize> = (0..squares.len()).collect();
-    columns.sort_by(|&a, &b| squares[b].total_cmp(&squares[a]));
-    let mut spare = NULL * NULL * squares[columns[0]];
-    let null = columns.iter().rev().take_while(|&&column| {
-        spare -= squares[column];
-        spare > 0.0
-    });
-    let null = columns.split_off(columns.len() - null.count());
-    (columns, null)
+impl SecondPass<'_, '_> {
+    /// Refines all but the first `sound` pairs, or all. A value up to `null` becomes zero.
+    fn refine(&self, spectrum: &mut Spectrum, sound: usize, null: f64) -> Result<()> {
+        let order = spectrum.values.len();
+        // Setting the others apart takes a pass of its own, which many do not repay.
+        let are_few = !self.is_thorough && (order.div_ceil(2)..order).contains(&sound);
+        let first = if are_few && self.set_apart(spectrum, sound)? { sound } else { 0 };
+        let rotation = self.support.embed(spectrum.vectors.slice(s![.., first..]).to_owned());
+        let rotated = self.operator.gram(Some(rotation.view()))?;
+        spectrum.is_whole = true;
+        let mut better = match of_low_rank(&rotated, null)? {
+            Some(better) => better,
+            None => down_to(null, &rotated, eigenpairs(rotated.clone())?)?,
+        };
+        better.values.iter_mut().filter(|value| **value <= null).for_each(|value| *value = 0.0);
+        spectrum.refine(first, better)
+    }
+
+    /// Rotates the vectors from `first` on away from the earlier ones, and says whether it could.
+    ///
+    /// Rounding leaves a trace of each large direction in a small one, which would outweigh a null
+    /// value. A product with the rows measures those traces.
+    fn set_apart(&self, spectrum: &mut Spectrum, first: usize) -> Result<bool> {
+        pool::begin("refining", None);
+        let small = self.support.embed(spectrum.vectors.slice(s![.., first..]).to_owned());
+        let image = self.support.select(self.operator.normal_product(small.view())?.view());
+        let squares: Vec<f64> =
+            spectrum.values[..first].iter().map(|value| value * value).collect();
+        let angles = angles(spectrum.vectors.view(), &squares, image.view())?;
+        let are_small = norm(angles.iter().copied()) <= 3e-8;
+        if are_small {
+            rotate_apart(spectrum.vectors.view_mut(), angles.view())?;
+        }
+        Ok(are_small)
+    }
+}
+
+/// The spectrum from all the eigenpairs, refined until their rounding is below the value `null`.
+fn down_to(null: f64, gram: &Array2<f64>, pairs: Eigenpairs) -> Result<Spectrum> {
+    let pairs = deepen(gram.view(), pairs, null * null / (4.0 * GRAM_NOISE))?;
+    Ok(Spectrum::from_squares(&pairs.values, pairs.vectors))
+}
+
+/// The pairs above `null` and the matrix's rounding, if they are few. They come from a short root of
+/// the matrix, since each level of a refinement would carry all the null directions along.
+fn of_low_rank(gram: &Array2<f64>, null: f64) -> Result<Option<Spectrum>> {
+    let Some(root) = short_root(gram.view(), (GRAM_NOISE, null * null), gram.nrows() / 4) else {
+        return Ok(None);
+    };
+    let small = product(root.view(), root.t())?;
+    let Spectrum { mut values, vectors, .. } = down_to(null, &small, eigenpairs(small.clone())?)?;
+    values.retain(|&value| value > null);
+    let left = &vectors.slice(s![.., ..values.len()]) / &aview1(&values);
+    let vectors = orthonormalise(product(root.t(), left.view())?)?;
+    Ok(Some(Spectrum { values, vectors, is_whole: false }))
+}
+
+/// Adds the null directions.
+fn completed(Spectrum { mut values, vectors, is_whole }: Spectrum) -> Result<Spectrum> {
+    let rest = complement(vectors.view(), vectors.nrows() - vectors.ncols())?;
+    values.resize(vectors.nrows(), 0.0);
+    Ok(Spectrum {
+        values,
+        vectors: to_standard(concatenate![Axis(1), vectors, rest].view()),
+        is_whole,
+    })
 }

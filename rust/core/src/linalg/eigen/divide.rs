@@ -5,7 +5,7 @@
 use ndarray::{Array2, ArrayViewMut2, Axis, Zip, s};
 
 use super::secular::{Root, Secular};
-use super::{Eigenpairs, Tridiagonal, jacobi};
+use super::{Eigenpairs, Tridiagonal, descending, jacobi};
 use crate::linalg::{Tile, Update, copy, product_into, vectorised};
 use crate::real::unit_for;
 use crate::{Result, pool};
@@ -30,12 +30,6 @@ pub fn leading(matrix: Tridiagonal, count: usize) -> Result<Eigenpairs> {
         copy(gather(&rows.view_mut(), kept).corner(kept.len(), order).t(), out);
     }
     Ok(Eigenpairs { values: kept.iter().map(|&row| values[row] / unit).collect(), vectors })
-}
-
-fn descending(values: &[f64]) -> Vec<usize> {
-    let mut ranks: Vec<usize> = (0..values.len()).collect();
-    ranks.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
-    ranks
 }
 
 fn gather(matrix: &ArrayViewMut2<f64>, rows: &[usize]) -> Tile<f64> {

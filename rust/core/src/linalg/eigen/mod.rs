@@ -5,6 +5,7 @@
 
 mod bisection;
 mod divide;
+mod graded;
 mod jacobi;
 mod lapack;
 mod reduction;
@@ -14,7 +15,8 @@ mod values;
 
 use ndarray::Array2;
 
-pub(super) use lapack::entries;
+pub use graded::{angles, deepen, rotate_apart};
+use lapack::entries;
 pub use values::eigenvalues;
 
 use crate::real::unit_for;
@@ -66,6 +68,13 @@ pub fn leading_eigenpairs(matrix: Array2<f64>, count: usize) -> Result<Eigenpair
     reflectors::apply(rows.view(), pairs.vectors.view_mut())?;
     pairs.values.iter_mut().for_each(|value| *value /= unit);
     Ok(pairs)
+}
+
+/// The places of the values, from the largest down.
+fn descending(values: &[f64]) -> Vec<usize> {
+    let mut ranks: Vec<usize> = (0..values.len()).collect();
+    ranks.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
+    ranks
 }
 
 fn tridiagonalise(rows: &mut [f64], order: usize) -> Result<Tridiagonal> {
