@@ -197,3 +197,30 @@ def test_errors_count_the_empty_columns():
     X.data[-1] = np.inf
     with pytest.raises(ValueError, match=f"column {X.indices[-1]}\\b"):
         eckart.pca(X, 3)
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(("d", "k"), [(4, 3), (30, 21), (30, 29), (30, 30)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-13), ("f4", 1e-5)])
+def test_errors_of_a_model_with_most_components(store, d, k, dtype, tolerance):
+    X = (normal(700, d) * np.logspace(0, -2, d) + 0.01).astype(dtype)
+    model = eckart.pca(X.astype("f8"), k, whiten=True)
+    rows = X - model.mean
+    expected = np.linalg.norm(rows - rows @ model.components.T @ model.components, axis=1)
+    assert np.abs(np.sqrt(model.projection_error(store(X))) - expected).max() <= tolerance
+    X[500, 2] = np.nan
+    with pytest.raises(ValueError, match="row 500, column 2"):
+        model.projection_error(store(X))
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("rows", [1, 7, 230])
+@pytest.mark.parametrize("options", [{}, {"scale": True, "whiten": True}])
+def test_long_rows_are_restored_in_blocks(store, rows, options):
+    model = eckart.pca(normal(40, 3001) + 2, 40, **options)
+    X, scale = normal(rows, 3001, seed=1), model.scale if options else 1
+    scores = (X - model.mean) / scale @ model.components.T
+    assert_close(model.reconstruct(store(X)), scores @ model.components * scale + model.mean)
+    coordinates = scores * np.sqrt(model.explained_variance) if options else scores
+    expected = coordinates @ model.components * scale + model.mean
+    assert_close(model.inverse_transform(scores), expected)

@@ -40,7 +40,7 @@ pub fn pca_from_covariance(covariance: &Batch, rank: Rank, mean: Option<&[f64]>)
         Moments::from_covariance(covariance, mean)?,
         &Options { rank, ddof: 0.0, ..Options::default() },
     )?;
-    Ok(Model::of(Parts { n_samples: None, ..model.parts().clone() }))
+    Ok(Model::of(Parts { n_samples: None, ..model.into_parts() }))
 }
 
 /// The moments of the rows with their whole scatter, multiplied in the rows' own precision.
@@ -80,7 +80,7 @@ pub fn truncated_svd(batch: &Batch, count: usize, tol: Option<f64>) -> Result<Tr
         format!("{count} left vectors of {rows} rows; ask for fewer")
     })?;
     let Parts { components: right, singular_values: values, .. } =
-        fit(batch, &options, false)?.parts().clone();
+        fit(batch, &options, false)?.into_parts();
     let rank = values.iter().take_while(|&&value| value > 0.0).count();
     let vectors = &right.slice(s![..rank, ..]).t() / &Array1::from(values[..rank].to_vec());
     let left = Centred::new(batch, &Scaling::identity(width), false)

@@ -64,7 +64,7 @@ pub trait Term: Pod + Send + Sync {
 
 /// `f32` or `f64`.
 #[allow(missing_docs)]
-pub trait Real: Term + NdFloat {
+pub trait Real: Term + NdFloat + crate::data::Element {
     const PRECISION: Precision;
 
     /// The nearest value.
@@ -179,7 +179,11 @@ pub(crate) fn unit_for(magnitude: f64) -> f64 {
 
 /// The Euclidean norm, without overflow or underflow.
 pub(crate) fn norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    let squares = |unit: f64| values.clone().fold(0.0, |sum, value| sum + (value * unit).powi(2));
+    // Four sums take turns, so that no addition waits for the last.
+    let squares = |unit: f64| {
+        let add = |[a, b, c, d]: [f64; 4], value: f64| [b, c, d, a + (value * unit).powi(2)];
+        values.clone().fold([0.0; 4], add).iter().sum::<f64>()
+    };
     let plain = squares(1.0);
     if (1e-200..1e200).contains(&plain) {
         return plain.sqrt();

@@ -137,7 +137,7 @@ impl<'a, T: Real> Reader<'a, T> {
     ) -> Result<()> {
         let (rows, columns) = self.shape();
         assert_eq!(out.nrows(), rows);
-        let share = pool::share(rows, self.slab_rows(), 100_000 / columns.max(1));
+        let share = pool::share(rows, self.slab_rows(), 100_000 / columns.max(vectors / 4).max(1));
         let filled =
             fill_shares(out, pool::pieces(0..rows, share), self.cost(vectors), |share, part| {
                 let (first, mut scratch) = (share.start, prepare());

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::linalg::Tile;
+use crate::linalg::{Tile, vectorised};
 use crate::{Precision, Real};
 
 /// Maps cell `x` of column `j` to `(x − origin[j] − low[j])·factor[j]`.
@@ -36,8 +36,16 @@ impl Scaling {
     /// Whether products with the cells as they are stay far from the limits of this precision.
     pub(crate) fn suits(&self, precision: Precision) -> bool {
         let limit = if precision == Precision::Single { 1e18f64 } else { 1e100 };
-        self.factor.iter().all(|&factor| factor == 0.0 || (limit.recip()..limit).contains(&factor))
-            && self.origin.iter().all(|origin| origin.abs() < limit)
+        let suits = |(&factor, origin): (&f64, &f64)| {
+            ((factor == 0.0) | (factor >= limit.recip()))
+                & (factor < limit)
+                & (origin.abs() < limit)
+        };
+        let columns = self.factor.iter().zip(&self.origin);
+        vectorised(
+            #[inline(always)]
+            || columns.fold(true, |all, column| all & suits(column)),
+        )
     }
 
     /// The factor on each row that has these weights.

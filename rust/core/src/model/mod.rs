@@ -117,6 +117,10 @@ impl Model {
         &self.parts
     }
 
+    pub(crate) fn into_parts(self) -> Parts {
+        self.parts
+    }
+
     /// The number of components, and the number of columns.
     pub fn shape(&self) -> (usize, usize) {
         self.parts.components.dim()

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2};
 
 use super::Model;
 use crate::error::require;
@@ -73,14 +73,12 @@ impl Model {
         scaling.factor.iter_mut().for_each(|factor| *factor /= unit);
         let relative = deviations.iter().map(|deviation| deviation / unit).collect();
         let projection = Projection::new(scaling, self.parts.components.clone(), Some(relative));
-        let (mut scores, mut errors) =
-            (Array2::<f64>::zeros((rows, count)), Array1::<f64>::zeros(rows));
-        projection.coordinates(batch, scores.view_mut())?;
+        let (mut within, mut errors) = (Array1::<f64>::zeros(rows), Array1::<f64>::zeros(rows));
+        projection.lengths(batch, within.view_mut())?;
         if count < width {
             projection.errors(batch, errors.view_mut())?;
         }
-        Ok((errors + scores.map_axis(Axis(1), |row| row.dot(&row)))
-            .mapv_into(|distance| -0.5 * distance - log_volume))
+        Ok((errors + within).mapv_into(|distance| -0.5 * distance - log_volume))
     }
 
     /// The log-evidence for each rank from 0 to d − 1, by Laplace's approximation (Minka, 2000).

@@ -181,11 +181,17 @@ impl Moments {
 
     /// The root of each column's sum of squared deviations.
     pub fn norms(&self) -> Vec<f64> {
-        self.squares
-            .iter()
-            .zip(&self.unit)
-            .map(|(square, unit)| square.max(0.0).sqrt() / unit)
-            .collect()
+        let mut norms = self.squares.clone();
+        vectorised(
+            #[inline(always)]
+            || {
+                norms
+                    .iter_mut()
+                    .zip(&self.unit)
+                    .for_each(|(norm, unit)| *norm = norm.max(0.0).sqrt() / unit)
+            },
+        );
+        norms
     }
 
     /// What a variance divides by.
@@ -239,9 +245,12 @@ impl Moments {
     }
 }
 
+/// Deviations whose squares are safe.
+const SAFE: std::ops::Range<f64> = 1e-90..1e90;
+
 /// 1 wherever squares are safe, so that ordinary data is never rescaled.
 fn safe_unit(peak: f64) -> f64 {
-    if (1e-90..1e90).contains(&peak) { 1.0 } else { unit_for(peak) }
+    if SAFE.contains(&peak) { 1.0 } else { unit_for(peak) }
 }
 
 /// Moves a two-part mean to its weighted average with another, and writes their difference to `gap`.

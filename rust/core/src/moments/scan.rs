@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Moments, dense, safe_unit, sparse};
+use super::{Moments, SAFE, dense, safe_unit, sparse};
 use crate::data::{Batch, FLOPS_PER_CELL, Implicit, Scaling};
 use crate::error::require;
-use crate::linalg::{SHORT, scatter_share};
+use crate::linalg::{SHORT, scatter_share, vectorised};
 use crate::{Error, Precision, Result, memory, pool, with_real};
 
 impl Moments {
@@ -134,23 +134,27 @@ fn in_range(
 ) -> Result<Moments> {
     let ones = vec![1.0; columns.len()];
     let moments = scan(rows.clone(), &ones, precision)?;
-    let finite = moments.mean.iter().all(|mean| mean.is_finite());
+    let finite = moments.mean.iter().fold(true, |finite, mean| finite & mean.is_finite());
     if !finite {
         batch.require_finite(rows.clone())?;
     }
-    let peaks = || moments.peak.iter().copied().filter(|&peak| peak != 0.0);
-    if precision == Precision::Single
-        && !(finite && peaks().all(|peak| (1e-12..1e12).contains(&peak)))
-    {
+    let all_within = |low: f64, high: f64| {
+        let is_within = |peak: f64| (peak == 0.0) | ((peak >= low) & (peak < high));
+        vectorised(
+            #[inline(always)]
+            || moments.peak.iter().fold(finite, |all, peak| all & is_within(*peak)),
+        )
+    };
+    if precision == Precision::Single && !all_within(1e-12, 1e12) {
         return in_range(batch, rows, Precision::Double, columns, scan);
     }
-    require!(
-        finite && peaks().all(|peak| peak <= 1e300),
-        "the input has values that spread beyond the limit of 1e300; rescale it"
-    );
-    if peaks().all(|peak| safe_unit(peak) == 1.0) {
+    if all_within(SAFE.start, SAFE.end) {
         return Ok(moments);
     }
+    require!(
+        all_within(0.0, 1e300f64.next_up()),
+        "the input has values that spread beyond the limit of 1e300; rescale it"
+    );
     let unit: Vec<f64> = moments.peak.iter().map(|&peak| safe_unit(peak)).collect();
     Ok(Moments { peak: moments.peak, ..scan(rows, &unit, precision)? })
 }

@@ -10,12 +10,21 @@ use crate::{Batch, Real, Result, Sparse, pool};
 impl Projection {
     /// The coordinates of each row, whitened if the projection is.
     pub fn coordinates<T: Real>(&self, batch: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
-        let ((rows, count), axes) = (out.dim(), Operand::WhitenedAxes);
+        self.along(Operand::WhitenedAxes, batch, out)
+    }
+
+    pub(super) fn along<T: Real>(
+        &self,
+        axes: Operand,
+        batch: &Batch,
+        out: ArrayViewMut2<T>,
+    ) -> Result<()> {
+        let (rows, count) = out.dim();
         let is_plain = count > 0 && batch.weights().is_none();
         let is_finite = if let Some(implicit) = self.implicit(batch)? {
             self.sparse_coordinates(&implicit, axes, out)?
         } else if rows == 1 && is_plain {
-            return self.row_coordinates(batch, out);
+            return self.row_coordinates(axes, batch, out);
         } else if rows >= 128 * T::LINE
             && count <= 48
             && self.shape().1 >= 4 * SHORT
@@ -58,9 +67,14 @@ impl Projection {
     }
 
     /// Serves one row without allocating.
-    fn row_coordinates<T: Real>(&self, batch: &Batch, mut out: ArrayViewMut2<T>) -> Result<()> {
+    fn row_coordinates<T: Real>(
+        &self,
+        axes: Operand,
+        batch: &Batch,
+        mut out: ArrayViewMut2<T>,
+    ) -> Result<()> {
         const STEP: usize = 512;
-        let (axes, mut cells) = (self.operand::<T>(Operand::WhitenedAxes), [T::zero(); STEP]);
+        let (axes, mut cells) = (self.operand::<T>(axes), [T::zero(); STEP]);
         for columns in pool::pieces(0..self.shape().1, STEP) {
             let mut row =
                 ArrayViewMut2::from_shape((1, columns.len()), &mut cells[..columns.len()])

@@ -1,10 +1,10 @@
 //! What the subspace leaves of each row.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Zip, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Zip, aview1, s};
 
-use super::{Operand, Projection};
+use super::{Operand, Projection, require};
 use crate::data::Implicit;
-use crate::linalg::{Ahead, Tile, Update, copy, multiply_thin};
+use crate::linalg::{Ahead, Tile, Update, complement, copy, multiply_thin, to_standard};
 use crate::{Batch, Precision, Real, Result, pool};
 
 impl Projection {
@@ -21,35 +21,79 @@ impl Projection {
 
     /// Each row less its projection, in the centred and scaled space.
     pub fn residuals<T: Real>(&self, batch: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
-        self.sweep(batch, out, |slab, scores, out, _| {
+        self.sweep(batch, Operand::Axes, out, |slab, scores, out, _| {
             self.subtract_projection(slab.view_mut(), scores.view());
             copy(slab.view(), out);
+            Ok(())
         })
     }
 
     /// The squared distance of each row from the subspace, in the centred and scaled space.
     pub fn errors<T: Real>(&self, batch: &Batch, out: ArrayViewMut1<T>) -> Result<()> {
+        let (count, width) = self.shape();
+        // The few directions that are left cost less to measure, if many rows repay finding them.
+        if 3 * count > 2 * width && out.len() >= 16 * (width - count + 4) {
+            return self.outside()?.lengths(batch, out);
+        }
         if let Some(implicit) = self.implicit(batch)? {
             return self.sparse_errors(batch, &implicit, out);
         }
         // By Pythagoras, unless that cancels more than this share of the digits that matter.
         let least = T::of(if T::PRECISION == Precision::Single { 5e-2 } else { 1e-3 });
-        self.sweep(batch, out.insert_axis(Axis(1)), |slab, scores, mut out, squares| {
-            scores.row_squares(squares);
-            let mut out = out.column_mut(0);
-            Zip::from(&mut out).and(&*squares).for_each(|out, kept| *out = *kept);
-            slab.row_squares(squares);
-            let mut is_sound = true;
-            Zip::from(&mut out).and(&*squares).for_each(|out, whole| {
-                *out = *whole - *out;
-                is_sound &= *out >= least * *whole;
-            });
-            if !is_sound {
-                self.subtract_projection(slab.view_mut(), scores.view());
+        self.sweep(
+            batch,
+            Operand::Axes,
+            out.insert_axis(Axis(1)),
+            |slab, scores, mut out, squares| {
+                scores.row_squares(squares);
+                let mut out = out.column_mut(0);
+                Zip::from(&mut out).and(&*squares).for_each(|out, kept| *out = *kept);
                 slab.row_squares(squares);
-                Zip::from(out).and(&*squares).for_each(|out, error| *out = *error);
-            }
-        })
+                let mut is_sound = true;
+                Zip::from(&mut out).and(&*squares).for_each(|out, whole| {
+                    *out = *whole - *out;
+                    is_sound &= *out >= least * *whole;
+                });
+                if !is_sound {
+                    self.subtract_projection(slab.view_mut(), scores.view());
+                    slab.row_squares(squares);
+                    Zip::from(out).and(&*squares).for_each(|out, error| *out = *error);
+                }
+                Ok(())
+            },
+        )
+    }
+
+    fn outside(&self) -> Result<&Self> {
+        if let Some(outside) = self.outside.get() {
+            return Ok(outside);
+        }
+        let (count, width) = self.shape();
+        let basis = to_standard(complement(self.basis.t(), width - count)?.t());
+        Ok(self.outside.get_or_init(|| Box::new(Self::new(self.scaling.clone(), basis, None))))
+    }
+
+    /// The sum of the squares of each row's coordinates, whitened if the projection is.
+    pub(crate) fn lengths<T: Real>(&self, batch: &Batch, mut out: ArrayViewMut1<T>) -> Result<()> {
+        let Some(implicit) = self.implicit(batch)? else {
+            let axes = Operand::WhitenedAxes;
+            return self.sweep(
+                batch,
+                axes,
+                out.insert_axis(Axis(1)),
+                |_, scores, mut out, squares| {
+                    scores.row_squares(squares);
+                    out.column_mut(0).assign(&aview1(squares));
+                    Ok(())
+                },
+            );
+        };
+        let mut scores = Array2::<f64>::zeros((out.len(), self.shape().0));
+        let is_finite =
+            self.sparse_coordinates(&implicit, Operand::WhitenedAxes, scores.view_mut())?;
+        require(is_finite, batch, 0..out.len())?;
+        Zip::from(&mut out).and(scores.rows()).for_each(|out, row| *out = T::of(row.dot(&row)));
+        Ok(())
     }
 
     /// By Pythagoras. Only a row whose error that would cancel is made dense.

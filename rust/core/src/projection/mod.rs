@@ -26,6 +26,8 @@ pub struct Projection {
     /// The basis over those.
     whitened: Option<Array2<f64>>,
     operands: (Operands<f32>, Operands<f64>),
+    /// The directions that the basis leaves, made on first use.
+    outside: OnceLock<Box<Self>>,
 }
 
 /// The pieces in one precision, each made on first use.
@@ -59,7 +61,14 @@ impl Projection {
         let whitened = deviations.as_ref().map(|deviations| {
             &basis * &deviations.iter().map(gain).collect::<Array1<f64>>().insert_axis(Axis(1))
         });
-        Self { scaling, basis, deviations, whitened, operands: (empty(), empty()) }
+        Self {
+            scaling,
+            basis,
+            deviations,
+            whitened,
+            operands: (empty(), empty()),
+            outside: OnceLock::new(),
+        }
     }
 
     /// The number of directions, and the number of columns.
@@ -127,10 +136,11 @@ impl Projection {
     fn sweep<T: Real>(
         &self,
         batch: &Batch,
+        axes: Operand,
         out: ArrayViewMut2<T>,
-        visit: impl Fn(&mut Slab<T>, &Slab<T>, ArrayViewMut2<T>, &mut Vec<T>) + Sync,
+        visit: impl Fn(&mut Slab<T>, &Slab<T>, ArrayViewMut2<T>, &mut Vec<T>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (axes, count) = (self.operand(Operand::Axes), self.shape().0.max(1));
+        let (axes, count) = (self.operand(axes), self.shape().0.max(1));
         self.read(batch, |reader| {
             let reader = Reader { least_rows: if count > 24 { 48 } else { 1 }, ..reader };
             reader.sweep_into(
@@ -140,8 +150,7 @@ impl Projection {
                 |(scores, scratch), rows, slab, out, ahead| {
                     scores.assign_product(slab, axes, ahead);
                     require(scores.is_finite(), batch, rows)?;
-                    visit(slab, scores, out, scratch);
-                    Ok(())
+                    visit(slab, scores, out, scratch)
                 },
             )
         })

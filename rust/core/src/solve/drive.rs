@@ -47,7 +47,11 @@ pub(crate) fn solve(rows: &dyn Rows, options: &Options) -> Result<Solution> {
         let goal = Goal::new(options, &frame, profile.precision);
         let mut gram = whole.then(|| moments.into_scatter(&frame.scatter_factors()));
         let precision_now =
-            if whole || frame.scaling.suits(precision) { precision } else { Precision::Double };
+            if whole || precision == Precision::Double || frame.scaling.suits(precision) {
+                precision
+            } else {
+                Precision::Double
+            };
         let operator = Operator::new(rows, &frame.scaling, plan.transposed, precision_now);
         let spectrum = match nothing_to_find(&frame, &goal) {
             None => run(&plan, &operator, &mut gram, (&frame, &goal), &mut report)?,

@@ -2,6 +2,7 @@
 
 use crate::data::{NEAR, Scaling};
 use crate::error::require;
+use crate::linalg::vectorised;
 use crate::real::{norm, unit_for};
 use crate::{Adjust, Moments, Options, Result};
 
@@ -46,7 +47,11 @@ impl Frame {
         for (norm, scale) in norms.iter_mut().zip(scale.iter().flatten()) {
             *norm /= scale;
         }
-        let largest = norms.iter().fold(0.0, |top, &norm| if norm > top { norm } else { top });
+        // Sizes are in the order of their bits, whose comparison vectorises.
+        let largest = f64::from_bits(vectorised(
+            #[inline(always)]
+            || norms.iter().fold(0, |top, norm| norm.abs().to_bits().max(top)),
+        ));
         let (gain, typical_weight) = (unit_for(largest), moments.count() / rows as f64);
         let common = gain * typical_weight.sqrt();
         let mut factor: Vec<f64> =
@@ -57,7 +62,8 @@ impl Frame {
         norms.iter_mut().for_each(|norm| *norm *= gain);
         let total = norm(norms.iter().copied());
         require!(
-            (total / gain).is_finite() && factor.iter().all(|factor| factor.is_finite()),
+            (total / gain).is_finite()
+                && factor.iter().fold(true, |finite, factor| finite & factor.is_finite()),
             "the input's values lie outside the limits of 1e-300 to 1e300; rescale it"
         );
         let (mean, low) = moments.mean();
