@@ -133,7 +133,7 @@ def test_wide_integers_keep_their_last_bit(middle):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("d", [3, 20, 150])
+@pytest.mark.parametrize("d", [3, 13, 20, 150, 330])
 @pytest.mark.parametrize("growth", [None, 1, 1e12])
 def test_covariance_of_rows_that_drift_far(order, d, growth):
     n, rng = 9001, np.random.default_rng(9)
@@ -224,3 +224,15 @@ def test_long_rows_are_restored_in_blocks(store, rows, options):
     coordinates = scores * np.sqrt(model.explained_variance) if options else scores
     expected = coordinates @ model.components * scale + model.mean
     assert_close(model.inverse_transform(scores), expected)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-14), ("f4", 2e-6)])
+@pytest.mark.parametrize("d", [5, 19, 330])
+@pytest.mark.parametrize("order", "CF")
+def test_columns_that_vary_only_in_their_last_bit(dtype, tolerance, d, order):
+    steps = np.random.default_rng(11).random((6000, d)) < np.geomspace(0.002, 0.9, d)
+    last_bit = float(np.finfo(dtype).eps)
+    X = np.asarray(1 + last_bit * steps, dtype, order)
+    expected = np.cov(steps, rowvar=False)
+    sizes = np.sqrt(np.outer(np.diag(expected), np.diag(expected)))
+    assert np.all(np.abs(eckart.covariance(X) / last_bit**2 - expected) <= tolerance * sizes)

@@ -12,7 +12,7 @@ use crate::{Precision, Result, with_real};
 pub(crate) struct Centred<'a> {
     batch: &'a Batch<'a>,
     scaling: &'a Scaling,
-    roots: Option<Vec<f64>>,
+    roots: OnceLock<Vec<f64>>,
     transposed: bool,
     implicit: OnceLock<Implicit<'a>>,
 }
@@ -23,7 +23,7 @@ macro_rules! with_reader {
         with_real!($precision, T => {
             let Centred { batch, transposed, .. } = *$centred;
             let affine = &Affine::<T>::new($centred.scaling);
-            let roots = $centred.roots.as_deref();
+            let roots = $centred.roots();
             let $reader = Reader { roots, transposed, ..Reader::plain(batch, affine) };
             $body
         })
@@ -43,8 +43,12 @@ macro_rules! with_dense {
 
 impl<'a> Centred<'a> {
     pub fn new(batch: &'a Batch<'a>, scaling: &'a Scaling, transposed: bool) -> Self {
-        let roots = batch.weights().map(|weights| scaling.roots(weights));
-        Self { batch, scaling, roots, transposed, implicit: OnceLock::new() }
+        Self { batch, scaling, roots: OnceLock::new(), transposed, implicit: OnceLock::new() }
+    }
+
+    fn roots(&self) -> Option<&[f64]> {
+        let weights = self.batch.weights()?;
+        Some(self.roots.get_or_init(|| self.scaling.roots(weights)))
     }
 
     pub fn shape(&self) -> (usize, usize) {

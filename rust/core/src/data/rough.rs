@@ -119,7 +119,7 @@ impl<'a, T: Real> Rounder<'a, T> {
         let (mut sums, zeros) = (ColumnSums::new(staged.stride()), vec![0.0; staged.stride()]);
         self.changes.clear();
         for run in staged.padded().axis_chunks_iter(Axis(0), RUN_ROWS) {
-            sums.pass(Cells::Summed(run), [&zeros; 2], None, &mut Ahead::default());
+            sums.pass(Cells::Summed(run), &zeros, None, &mut Ahead::default());
             let [_, squares, peaks] = sums.totals();
             for (column, gain) in self.gains.iter_mut().enumerate() {
                 let most =

@@ -96,9 +96,9 @@ impl<T: Real> Affine<T> {
         factors.zip(factor).for_each(|(rounded, factor)| *rounded = T::of(*factor));
     }
 
-    /// The origins and the low parts, padded to whole cache lines.
-    pub fn centre(&self) -> [&[T]; 2] {
-        [self.parts.row(0), self.parts.row(1)]
+    /// The origins without their low parts, padded to whole cache lines.
+    pub fn origin(&self) -> &[T] {
+        self.parts.row(0)
     }
 
     pub fn whole(&self) -> AffinePart<'_, T> {

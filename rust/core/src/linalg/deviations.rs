@@ -7,6 +7,8 @@ use bytemuck::{Zeroable, cast_slice_mut};
 use ndarray::{ArrayView2, ArrayViewMut2};
 use pulp::{Simd, WithSimd};
 
+use super::ahead::Hints;
+use super::band::Blocks;
 use super::{Ahead, Tile, load};
 use crate::Real;
 
@@ -23,9 +25,12 @@ pub enum Cells<'a, T> {
     Copied(ArrayView2<'a, T>, ArrayViewMut2<'a, T>),
     /// Contiguous rows are whole cache lines.
     InPlace(ArrayViewMut2<'a, T>),
+    /// The rows are short and contiguous. The upper triangle of the deviations' products is added
+    /// to the tile, as [`Blocks::add`] does it.
+    Multiplied(ArrayView2<'a, T>, &'a mut Tile<T>),
 }
 
-/// What the deviations `root·(cell − origin − low)` of each column added up to in the last pass.
+/// What the deviations `root·(cell − origin)` of each column added up to in the last pass.
 pub struct ColumnSums<T>(Tile<T>);
 
 impl<T: Real> ColumnSums<T> {
@@ -39,15 +44,15 @@ impl<T: Real> ColumnSums<T> {
         [self.0.row(0), self.0.row(1), self.0.row(2)]
     }
 
-    /// The centre has an origin and a low part for each column. Roots are 1 unless they are given.
-    pub fn pass(
-        &mut self,
-        cells: Cells<T>,
-        centre: [&[T]; 2],
-        roots: Option<&[T]>,
-        ahead: &mut Ahead,
-    ) {
+    /// Roots are 1 unless they are given.
+    pub fn pass(&mut self, cells: Cells<T>, origin: &[T], roots: Option<&[T]>, ahead: &mut Ahead) {
+        let mut products = None;
         let (from, to) = match cells {
+            Cells::Multiplied(from, tile) => {
+                assert!(from.strides()[1] == 1 && from.ncols() >= T::LINE);
+                products = Some(tile);
+                (from.raw_view(), None)
+            }
             Cells::Summed(from) => (from.raw_view(), None),
             Cells::Copied(from, mut to) => (from.raw_view(), Some(to.raw_view_mut())),
             Cells::InPlace(mut cells) => {
@@ -65,17 +70,20 @@ impl<T: Real> ColumnSums<T> {
         assert!(is_alike(from.dim(), from.strides()));
         assert!(to.is_none_or(|to| is_alike(to.dim(), to.strides())));
         assert!(roots.is_none_or(|roots| roots.len() == rows));
-        assert!(centre.iter().all(|part| part.len() >= columns));
-        pulp::Arch::new().dispatch(Pass {
+        let pass = Pass {
             from: (from.as_ptr(), from.strides()[across]),
             to: to.map(|mut to| (to.as_mut_ptr(), to.strides()[across])),
             by_rows,
             rows,
-            centre: centre.map(|part| &part[..columns]),
+            origin: &origin[..columns],
             roots,
             totals: &mut self.0,
             ahead,
-        });
+        };
+        match products {
+            Some(products) => pulp::Arch::new().dispatch(Multiplying(pass, products)),
+            None => pulp::Arch::new().dispatch(pass),
+        }
     }
 }
 
@@ -85,7 +93,7 @@ struct Pass<'a, 'b, T> {
     to: Option<(*mut T, isize)>,
     by_rows: bool,
     rows: usize,
-    centre: [&'a [T]; 2],
+    origin: &'a [T],
     roots: Option<&'a [T]>,
     totals: &'a mut Tile<T>,
     ahead: &'a mut Ahead<'b>,
@@ -105,7 +113,45 @@ impl<T: Real> WithSimd for Pass<'_, '_, T> {
     }
 }
 
+/// A pass along rows that multiplies each band at once, and fetches the later ones meanwhile.
+struct Multiplying<'a, 'b, T>(Pass<'a, 'b, T>, &'a mut Tile<T>);
+
+impl<T: Real> WithSimd for Multiplying<'_, '_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        match self.0.roots {
+            None => Pass { roots: None, ..self.0 }.multiply(simd, self.1),
+            Some(_) => self.0.multiply(simd, self.1),
+        }
+    }
+}
+
 impl<T: Real> Pass<'_, '_, T> {
+    #[inline(always)]
+    fn multiply<S: Simd>(mut self, simd: S, products: &mut Tile<T>) {
+        let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.origin.len());
+        let height = if columns <= 32 { 48 } else { 64 };
+        let (blocks, mut band) = (Blocks::new(columns, lanes), Tile::<T>::new(height, columns));
+        let ((start, stride), roots) = (self.from, self.roots);
+        // Fetching is spread over the whole product, and stays a little more than a band ahead.
+        let row_bytes = stride * size_of::<T>() as isize;
+        let (pace, lead) =
+            (row_bytes / blocks.steps() as isize + 1, height as isize * row_bytes + 2048);
+        self.totals.values_mut().fill(T::zero());
+        for first in (0..self.rows).step_by(height) {
+            let rows = height.min(self.rows - first);
+            self.from.0 = start.wrapping_offset(first as isize * stride);
+            self.to = Some((band.values_mut().as_mut_ptr(), band.stride() as isize));
+            self.roots = roots.map(|roots| &roots[first..]);
+            self.across(simd, (0..rows).step_by(1), &mut Ahead::default());
+            let hints = &mut Hints::along(self.from.0.cast::<u8>().wrapping_offset(lead), pace);
+            blocks.add(simd, (&band, rows), products, hints);
+        }
+        self.join_last::<S>();
+    }
+
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S) {
         let mut ahead = *self.ahead;
@@ -118,10 +164,7 @@ impl<T: Real> Pass<'_, '_, T> {
 
     #[inline(always)]
     fn along_rows<S: Simd>(&mut self, simd: S, ahead: &mut Ahead) {
-        let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.centre[0].len());
-        let slots = columns.div_ceil(lanes);
         self.totals.values_mut().fill(T::zero());
-
         // The processor fetches eight distant runs faster than one, so mere sums take spaced rows.
         let band = if self.to.is_some() { BAND } else { 8 };
         let bands = self.rows.div_ceil(band);
@@ -130,16 +173,32 @@ impl<T: Real> Pass<'_, '_, T> {
                 Some(_) => (index * band..self.rows.min((index + 1) * band)).step_by(1),
                 None => (index..self.rows).step_by(bands),
             };
-            for pair in 0..slots / 2 {
-                ahead.step(band * 2 * lanes * DEVIATING);
-                self.band::<S, 2>(simd, rows.clone(), 2 * pair);
-            }
-            if slots % 2 == 1 {
-                ahead.step(band * lanes * DEVIATING);
-                self.band::<S, 1>(simd, rows, slots - 1);
-            }
+            self.across(simd, rows, ahead);
         }
-        let (whole, end, stride) = (columns / lanes * lanes, slots * lanes, self.totals.stride());
+        self.join_last::<S>();
+    }
+
+    /// Sums every vector of columns over these rows.
+    #[inline(always)]
+    fn across<S: Simd>(&mut self, simd: S, rows: StepBy<Range<usize>>, ahead: &mut Ahead) {
+        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
+        let (slots, work) = (self.origin.len().div_ceil(lanes), rows.len() * lanes * DEVIATING);
+        for pair in 0..slots / 2 {
+            ahead.step(2 * work);
+            self.band::<S, 2>(simd, rows.clone(), 2 * pair);
+        }
+        if slots % 2 == 1 {
+            ahead.step(work);
+            self.band::<S, 1>(simd, rows, slots - 1);
+        }
+    }
+
+    /// Moves the totals of the last vector, which overlapped its neighbour, to their columns.
+    #[inline(always)]
+    fn join_last<S: Simd>(&mut self) {
+        let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.origin.len());
+        let (whole, end, stride) =
+            (columns / lanes * lanes, columns.next_multiple_of(lanes), self.totals.stride());
         for totals in self.totals.values_mut().chunks_exact_mut(stride).filter(|_| whole < end) {
             totals.copy_within(end - (columns - whole)..end, whole);
         }
@@ -148,13 +207,12 @@ impl<T: Real> Pass<'_, '_, T> {
     /// Sums `N` vectors of columns from `slot` on. The last of a row overlaps its neighbour.
     #[inline(always)]
     fn band<S: Simd, const N: usize>(&mut self, simd: S, rows: StepBy<Range<usize>>, slot: usize) {
-        let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.centre[0].len());
+        let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.origin.len());
         let zero = T::Vector::<S>::zeroed();
-        let (mut firsts, mut centres, mut totals) = ([0; N], [[zero; 2]; N], [[zero; 3]; N]);
+        let (mut firsts, mut centres, mut totals) = ([0; N], [zero; N], [[zero; 3]; N]);
         for at in 0..N {
             firsts[at] = ((slot + at) * lanes).min(columns - lanes);
-            centres[at] =
-                [load(&self.centre[0][firsts[at]..]), load(&self.centre[1][firsts[at]..])];
+            centres[at] = load(&self.origin[firsts[at]..]);
         }
         for row in rows {
             let root = match self.roots {
@@ -177,7 +235,7 @@ impl<T: Real> Pass<'_, '_, T> {
 
     #[inline(always)]
     fn along_columns<S: Simd>(&mut self, simd: S, ahead: &mut Ahead) {
-        let (columns, whole) = (self.centre[0].len(), self.centre[0].len() / 4 * 4);
+        let (columns, whole) = (self.origin.len(), self.origin.len() / 4 * 4);
         for first in (0..whole).step_by(4) {
             self.columns::<S, 4>(simd, first, ahead);
         }
@@ -191,10 +249,9 @@ impl<T: Real> Pass<'_, '_, T> {
     fn columns<S: Simd, const N: usize>(&mut self, simd: S, first: usize, ahead: &mut Ahead) {
         let (lanes, rows) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.rows);
         let (whole, zero) = (rows / lanes * lanes, T::Vector::<S>::zeroed());
-        let (mut centres, mut totals) = ([[zero; 2]; N], [[zero; 3]; N]);
+        let (mut centres, mut totals) = ([zero; N], [[zero; 3]; N]);
         for (column, centre) in (first..).zip(&mut centres) {
-            let (origin, low) = (self.centre[0][column], self.centre[1][column]);
-            *centre = [T::splat(simd, origin), T::splat(simd, low)];
+            *centre = T::splat(simd, self.origin[column]);
         }
         for top in (0..whole).step_by(BAND * lanes) {
             let end = whole.min(top + BAND * lanes);
@@ -213,14 +270,14 @@ impl<T: Real> Pass<'_, '_, T> {
             }
         }
         for (column, totals) in (first..).zip(totals) {
-            let (origin, low) = (self.centre[0][column], self.centre[1][column]);
+            let origin = self.origin[column];
             let (mut sum, mut square) = (T::total(simd, totals[0]), T::total(simd, totals[1]));
             let mut peak = T::largest(simd, totals[2]);
             for row in (whole..rows).take(lanes - 1) {
                 let place = |stride: isize| column as isize * stride + row as isize;
                 let root = self.roots.map_or(T::one(), |roots| roots[row]);
                 // SAFETY: `pass` has checked the shapes.
-                let plain = unsafe { *self.from.0.offset(place(self.from.1)) } - origin - low;
+                let plain = unsafe { *self.from.0.offset(place(self.from.1)) } - origin;
                 if let Some((to, stride)) = self.to {
                     // SAFETY: as above.
                     unsafe { *to.offset(place(stride)) = plain * root };
@@ -242,7 +299,7 @@ impl<T: Real> Pass<'_, '_, T> {
         &self,
         simd: S,
         (line, first): (usize, usize),
-        [origin, low]: [T::Vector<S>; 2],
+        origin: T::Vector<S>,
         roots: T::Vector<S>,
         [sum, square, peak]: &mut [T::Vector<S>; 3],
     ) {
@@ -251,7 +308,7 @@ impl<T: Real> Pass<'_, '_, T> {
         let cells = unsafe {
             self.from.0.offset(place(self.from.1)).cast::<T::Vector<S>>().read_unaligned()
         };
-        let mut deviations = T::minus(simd, T::minus(simd, cells, origin), low);
+        let mut deviations = T::minus(simd, cells, origin);
         *peak = T::peak(simd, *peak, deviations);
         if self.roots.is_some() {
             deviations = T::times(simd, deviations, roots);

@@ -3,6 +3,7 @@
 //! A set of vectors is a matrix with one vector in each column.
 
 mod ahead;
+mod band;
 mod block;
 mod deviations;
 mod eigen;

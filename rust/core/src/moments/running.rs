@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, aview1, s};
 
 use super::{Moments, pool_means};
 use crate::data::{Affine, Batch};
@@ -20,6 +20,8 @@ pub(super) enum Tiles {
     ByRows,
     /// A product, with contiguous columns.
     ByColumns,
+    /// No cells, but their products. The rows must be [plain](Running::is_plain).
+    Products,
     /// Only to convert cells in, along whichever axis is contiguous.
     Scratch { by_columns: bool },
 }
@@ -73,7 +75,7 @@ impl<'a, T: Real> Running<'a, T> {
     }
 
     /// The moments, and rows whose outer products must be added to and taken from that of all the
-    /// tiles, in turn. Where tiles are for a product, the squares are left to that.
+    /// tiles, in turn. Where tiles are for a product or hold one, the squares are left to that.
     pub fn finish(mut self) -> (Moments, Array2<f64>) {
         self.end_span();
         let shape = (self.corrections.len() / self.columns.len(), self.columns.len());
@@ -88,6 +90,14 @@ impl<'a, T: Real> Running<'a, T> {
         })
     }
 
+    /// Whether every pass can read these rows where they lie, with little between them to fetch.
+    pub fn is_plain(&self, rows: Range<usize>) -> bool {
+        let is_close = |cells: ArrayView2<T>| cells.strides()[0] <= 3 * cells.ncols() as isize;
+        self.is_in_line()
+            && self.plain.is_some_and(is_close)
+            && self.batch.weights().is_none_or(|weights| !weights[rows].contains(&0.0))
+    }
+
     /// Whether any cells need a tile to be read at all.
     pub fn converts(&self) -> bool {
         !self.is_in_line() || self.batch.weights().is_some()
@@ -100,25 +110,27 @@ impl<'a, T: Real> Running<'a, T> {
         }
     }
 
-    /// Returns the heaviest row, its weight, and the weight of all the rows.
-    fn weigh(&mut self, rows: Range<usize>) -> (usize, f64, f64) {
+    /// Returns the largest weight, and the weight of all the rows.
+    fn weigh(&mut self, rows: Range<usize>) -> (f64, f64) {
         let Some(weights) = self.batch.weights() else {
             self.moments.rows += rows.len();
-            return (rows.start, 1.0, rows.len() as f64);
+            return (1.0, rows.len() as f64);
         };
         let weights = &weights[rows.clone()];
-        let top = weights.iter().fold(0.0, |top, &weight| if weight > top { weight } else { top });
         self.roots.resize(rows.len(), T::one());
         vectorised(
             #[inline(always)]
             || {
+                // Weights are in the order of their bits, whose comparison vectorises.
+                let top = f64::from_bits(
+                    weights.iter().fold(0, |top, weight| weight.abs().to_bits().max(top)),
+                );
                 let roots = self.roots.iter_mut().zip(weights);
                 roots.for_each(|(root, weight)| *root = T::of((weight / top).sqrt()));
                 self.moments.rows += weights.iter().filter(|weight| **weight > 0.0).count();
+                (top, aview1(weights).sum())
             },
-        );
-        let heaviest = weights.iter().position(|weight| *weight == top).unwrap_or(0);
-        (rows.start + heaviest, top, weights.iter().sum())
+        )
     }
 
     /// Makes a row the origin, exactly: a second reading finds what a double lost of an integer.
@@ -147,10 +159,11 @@ impl<'a, T: Real> Running<'a, T> {
         let plain = plain.map(|plain| plain.slice_move(s![rows.clone(), ..]));
         if let Some(from) = plain.filter(|_| self.is_in_line()) {
             let cells = match kept {
+                true if self.tiles == Tiles::Products => Cells::Multiplied(from.reborrow(), tile),
                 true => Cells::Copied(from.reborrow(), self.cells(tile, (height, width))),
                 false => Cells::Summed(from),
             };
-            return self.sums.pass(cells, self.affine.centre(), roots, ahead);
+            return self.sums.pass(cells, self.affine.origin(), roots, ahead);
         }
         let padded = if self.tiles.by_columns() { width } else { width.next_multiple_of(T::LINE) };
         let mut cells = self.cells(tile, (height, padded));
@@ -158,7 +171,7 @@ impl<'a, T: Real> Running<'a, T> {
         if let Some(from) = plain {
             copy(from, out);
             let cells = if kept { Cells::InPlace(cells) } else { Cells::Summed(cells.view()) };
-            return self.sums.pass(cells, self.affine.centre(), roots, ahead);
+            return self.sums.pass(cells, self.affine.origin(), roots, ahead);
         }
         self.batch.read(rows, self.columns.clone(), self.affine.whole(), out);
         for (row, _) in weights.iter().enumerate().filter(|(_, weight)| **weight == 0.0) {
@@ -166,18 +179,36 @@ impl<'a, T: Real> Running<'a, T> {
         }
         let changes = kept && !weights.is_empty();
         let cells = if changes { Cells::InPlace(cells) } else { Cells::Summed(cells.view()) };
-        self.sums.pass(cells, [self.spare.row(0); 2], roots, ahead);
+        self.sums.pass(cells, self.spare.row(0), roots, ahead);
     }
 
     /// Moves the origin to the mean of the tile, whose weights over their largest sum to `weight`.
     fn move_origin(&mut self, weight: f64) {
-        let (origin, lows) = self.parts.split_at_mut(self.columns.len());
+        let lows = &mut self.parts[self.columns.len()..];
         vectorised(
             #[inline(always)]
             || {
                 let sums = self.sums.totals()[0].iter().zip(&self.moments.unit);
                 for (low, (sum, unit)) in lows.iter_mut().zip(sums) {
                     *low += sum.widen() / (weight * unit);
+                }
+            },
+        );
+        self.settle_origin();
+    }
+
+    /// Reads cells about the origin in `parts`. For plain cells it is first rounded to their type,
+    /// which spares a subtraction. No cell is nearer to the mean, so little more can cancel.
+    fn settle_origin(&mut self) {
+        let width = self.columns.len();
+        let (origin, lows) = self.parts[..2 * width].split_at_mut(width);
+        vectorised(
+            #[inline(always)]
+            || {
+                if self.plain.is_some() {
+                    for (origin, low) in origin.iter_mut().zip(lows.iter_mut()) {
+                        *origin = T::of(*origin + std::mem::take(low)).widen();
+                    }
                 }
                 self.affine.set_origin(origin, lows);
             },
@@ -207,7 +238,7 @@ impl<'a, T: Real> Running<'a, T> {
 
     /// Joins the span to the rows before it, whose mean becomes the origin.
     fn end_span(&mut self) {
-        let Self { moments, affine, parts, corrections, .. } = self;
+        let Self { moments, parts, corrections, .. } = self;
         let (width, weight) = (moments.width(), std::mem::take(&mut self.span_weight));
         if weight == 0.0 {
             return;
@@ -235,7 +266,6 @@ impl<'a, T: Real> Running<'a, T> {
                 }
                 origin.copy_from_slice(&moments.mean);
                 origin_low.copy_from_slice(&moments.low);
-                affine.set_origin(origin, origin_low);
             },
         );
     }
@@ -250,15 +280,19 @@ impl<T: Real> Strip<T> for Running<'_, T> {
         tile: &mut Tile<T>,
         ahead: &mut Ahead,
     ) -> Result<Filled> {
-        let (heaviest, top, weight) = self.weigh(rows.clone());
+        let (top, weight) = self.weigh(rows.clone());
         if weight == 0.0 {
             return Ok(Filled::default());
         }
-        if self.span_weight + weight > self.moments.weight {
+        if self.span_weight > 0.0 && self.span_weight + weight > self.moments.weight {
             self.end_span();
+            self.settle_origin();
         }
         if weight > self.moments.weight {
-            self.start_from(heaviest);
+            let is_heaviest = |row: &usize| self.batch.weights().is_none_or(|all| all[*row] == top);
+            self.start_from(
+                rows.clone().find(is_heaviest).expect("some row has the largest weight"),
+            );
             self.read(rows.clone(), tile, false, ahead);
             self.move_origin(weight / top);
         }
