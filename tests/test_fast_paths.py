@@ -236,3 +236,13 @@ def test_columns_that_vary_only_in_their_last_bit(dtype, tolerance, d, order):
     expected = np.cov(steps, rowvar=False)
     sizes = np.sqrt(np.outer(np.diag(expected), np.diag(expected)))
     assert np.all(np.abs(eckart.covariance(X) / last_bit**2 - expected) <= tolerance * sizes)
+
+
+@pytest.mark.parametrize(("dtype", "d"), [("f8", 2101), ("f4", 4203)])
+def test_sweeps_over_very_long_rows(dtype, d):
+    X = (normal(d + 50, 12) / np.arange(1, 13) @ normal(12, d, seed=1)).astype(dtype)
+    model, tolerance = eckart.pca(X, 5, solver="lanczos"), 1e-4 if dtype == "f4" else 1e-8
+    rows = X - X.mean(axis=0, dtype="f8")
+    scores = rows @ model.components.T
+    assert_close(model.transform(X), scores, tolerance)
+    assert_close(scores.T @ rows / model.singular_values[:, None] ** 2, model.components, tolerance)

@@ -41,6 +41,12 @@ impl<'a, T: Real> Direct<'a, T> {
         self.cells.strides()[1] != 1
     }
 
+    /// Whether the processor is left to fetch a slab that meets so many vectors. Very long rows,
+    /// fetched a slab ahead, would leave the cache before their turn.
+    fn is_streamed(&self, vectors: usize) -> bool {
+        self.by_columns() || (self.cells.ncols() * size_of::<T>() > 16 << 10 && vectors <= T::LINE)
+    }
+
     /// Rows that meet so many vectors together: enough to repay a pass over the sums. Contiguous
     /// columns need long runs, as far as their scores fit the cache and leave work to share.
     fn step(&self, vectors: usize) -> usize {
@@ -56,20 +62,6 @@ impl<'a, T: Real> Direct<'a, T> {
         (self.cells.len() * size_of::<T>()) as f64 * (vectors as f64 / 4.0 + pool::FLOPS_PER_BYTE)
     }
 
-    /// Contiguous rows are fetched by `ahead`, and contiguous columns by the processor.
-    fn multiply(
-        &self,
-        (cells, vectors): (ArrayView2<T>, ArrayView2<T>),
-        out: ArrayViewMut2<T>,
-        update: Update,
-        ahead: &mut Ahead,
-    ) {
-        match self.by_columns() {
-            true => multiply_streams(cells, vectors, out, update),
-            false => multiply(cells, vectors, out, update, ahead),
-        }
-    }
-
     /// Visits `share` slab by slab, with the scores of each. The next slab is fetched during so
     /// many products of the same size as that one.
     fn sweep(
@@ -80,7 +72,7 @@ impl<'a, T: Real> Direct<'a, T> {
         mut visit: impl FnMut(Range<usize>, &mut Tile<T>, &mut Ahead),
     ) -> Result<()> {
         let (step, width) = (self.step(count), self.cells.ncols());
-        let mut scores = Tile::<T>::new(step, count);
+        let (mut scores, is_streamed) = (Tile::<T>::new(step, count), self.is_streamed(count));
         let columns = operand.scaled.corner(width, count).reversed_axes();
         let columns = (!self.by_columns() && suits_dots((width, count)))
             .then(|| columns.as_standard_layout());
@@ -95,19 +87,30 @@ impl<'a, T: Real> Direct<'a, T> {
             let next = self.cells.slice(s![rows.end..self.cells.nrows().min(rows.end + step), ..]);
             // Fetching ends early, so that its last lines arrive in time.
             let work = products * slab.len() * count * 7 / 8;
-            let ahead =
-                &mut if self.by_columns() { Ahead::default() } else { Ahead::over(next, work) };
+            let ahead = &mut if is_streamed { Ahead::default() } else { Ahead::over(next, work) };
             let vectors = operand.scaled.padded();
             if let Some(columns) = &columns {
                 let out = scores.corner_mut(rows.len(), count);
                 multiply_thin(slab, columns.t(), out, Update::Assign, ahead);
             } else if self.by_columns() && pads_much::<T>(count) {
                 turned.rows = rows.len();
-                self.multiply((slab, vectors), turned.view_mut(), Update::Assign, ahead);
+                multiply_streams(slab, vectors, turned.view_mut(), Update::Assign);
                 copy(turned.view(), scores.corner_mut(rows.len(), count));
+            } else if is_streamed {
+                multiply_streams(
+                    slab,
+                    vectors,
+                    scores.corner_mut(rows.len(), padded),
+                    Update::Assign,
+                );
             } else {
-                let out = scores.corner_mut(rows.len(), padded);
-                self.multiply((slab, vectors), out, Update::Assign, ahead);
+                multiply(
+                    slab,
+                    vectors,
+                    scores.corner_mut(rows.len(), padded),
+                    Update::Assign,
+                    ahead,
+                );
             }
             self.margins.score(rows.clone(), operand, &mut scores);
             visit(rows, &mut scores, ahead);
@@ -152,8 +155,11 @@ impl<'a, T: Real> Direct<'a, T> {
             self.sweep(share, &operand, (count, 2), |rows, scores, ahead| {
                 self.margins.weigh(rows.clone(), scores, &mut offsets);
                 let slab = self.cells.slice(s![rows.clone(), ..]);
-                let operands = (slab.t(), scores.top(rows.len()));
-                self.multiply(operands, sum.view_mut(), Update::Add(1.0), ahead);
+                let (scores, sum) = (scores.top(rows.len()), sum.view_mut());
+                match self.by_columns() {
+                    true => multiply_streams(slab.t(), scores, sum, Update::Add(1.0)),
+                    false => multiply(slab.t(), scores, sum, Update::Add(1.0), ahead),
+                }
             })?;
             Ok(Sums { stored: sum, offsets })
         };
