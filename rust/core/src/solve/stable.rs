@@ -40,22 +40,17 @@ pub(super) fn solve(
     let least = norms.iter().fold(f64::INFINITY, |low, norm| norm.min(low));
     let grading = norms.iter().fold(0.0, |top, norm| norm.max(top)) / least;
     let is_graded = grading >= GRADED;
-    let mut spectrum = match first {
-        Some(first) if !is_graded => first,
-        // A made-up null direction mixes columns, which must then be of like size.
-        _ if grading < STRONGLY_GRADED
-            && let Some(few) = of_low_rank(gram, 0.0)? =>
-        {
-            completed(few)?
-        }
-        Some(Spectrum { values, vectors, .. }) => {
+    // A made-up null direction mixes columns, which must then be of like size.
+    let tries_root = (is_graded || first.is_none()) && grading < STRONGLY_GRADED;
+    let few = if tries_root { of_low_rank(gram, 0.0)? } else { None };
+    let depth = if is_graded { NULL * least } else { f64::INFINITY };
+    let mut spectrum = match (few, first) {
+        (Some(few), _) => completed(few)?,
+        (None, Some(Spectrum { values, vectors, .. })) => {
             let values = values.iter().map(|value| value * value).collect();
-            down_to(NULL * least, gram, Eigenpairs { values, vectors })?
+            down_to(depth, gram, Eigenpairs { values, vectors })?
         }
-        None if is_graded => down_to(NULL * least, gram, eigenpairs(gram.clone())?)?,
-        None => {
-            eigenpairs(gram.clone()).map(|all| Spectrum::from_squares(&all.values, all.vectors))?
-        }
+        (None, None) => down_to(depth, gram, eigenpairs(gram.clone())?)?,
     };
     let largest = spectrum.values[0];
     let null = NULL * if grading < STRONGLY_GRADED { largest } else { least };
@@ -92,6 +87,7 @@ impl SecondPass<'_, '_> {
         let first = if are_few && self.set_apart(spectrum, sound)? { sound } else { 0 };
         let rotation = self.support.embed(spectrum.vectors.slice(s![.., first..]).to_owned());
         let rotated = self.operator.gram(Some(rotation.view()))?;
+        drop(rotation);
         spectrum.is_whole = true;
         let mut better = match of_low_rank(&rotated, null)? {
             Some(better) => better,
