@@ -8,8 +8,11 @@ use pulp::{Simd, WithSimd};
 
 use crate::linalg::vectorised;
 
-/// A step nearly always doubles the digits, so only NaN takes this many.
-const MOST_STEPS: usize = 200;
+/// A step nearly always doubles the digits, but the models can also chase each other in a cycle.
+/// So after this many, every other step halves the bracket.
+const TRUSTED_STEPS: usize = 8;
+/// Deflation leaves no root this near to a pole.
+const LEAST_OFFSET: f64 = 1e-60;
 
 /// The `dᵢ`, in strictly descending order, and the `zᵢ²`, which are positive.
 pub struct Secular {
@@ -70,22 +73,25 @@ impl Secular {
         };
         // The largest root has no pole above it, so its model takes a second one from below.
         let mut other = if index > 0 { gap } else { poles.get(1).map_or(-gap, |d| d - poles[0]) };
-        let (mut nearest, mut bracket) = (index, [0.0, gap]);
+        let (mut nearest, mut bracket) = (index, [LEAST_OFFSET, gap]);
         let mut root = Root { origin: poles[index], offset: gap / 2.0 };
         let (mut keeps_weight, mut last) = (true, f64::INFINITY);
-        for step in 0..MOST_STEPS {
+        for step in 0.. {
             let (lower, upper) =
                 (self.terms(simd, root, index + 1..poles.len()), self.terms(simd, root, 0..above));
             let (low, high) =
                 (self.terms(simd, root, index..index + 1), self.terms(simd, root, above..index));
             let (negative, positive) = (lower.sum + low.sum, 1.0 + upper.sum + high.sum);
             let value = negative + positive;
-            if value.abs() <= 2.0 * f64::EPSILON * (positive - negative) {
+            let slope = lower.slope + low.slope + high.slope + upper.slope;
+            if value.abs()
+                <= f64::EPSILON * (2.0 * (positive - negative) + root.offset.abs() * slope)
+            {
                 break;
             }
             if step == 0 && index > 0 && value < 0.0 {
                 root = Root { origin: poles[above], offset: -gap / 2.0 };
-                (nearest, other, bracket) = (above, -gap, [-gap, 0.0]);
+                (nearest, other, bracket) = (above, -gap, [-gap, -LEAST_OFFSET]);
             }
             bracket[usize::from(value > 0.0)] = root.offset;
             keeps_weight ^= step > 1 && value.abs() > 0.1 * last;
@@ -103,10 +109,10 @@ impl Secular {
                 - reach * far_slope;
             let is_inside = |offset: &f64| bracket[0] < *offset && *offset < bracket[1];
             let solutions = solve_model(constant, near, (reach * reach * far_slope, other));
-            if solutions.iter().any(|next| (next - offset).abs() <= f64::EPSILON * offset.abs()) {
-                break;
-            }
-            match solutions.into_iter().chain([bracket[0].midpoint(bracket[1])]).find(is_inside) {
+            let modelled = solutions.into_iter().filter(|_| step < TRUSTED_STEPS || step % 2 == 1);
+            // Halving the floats between its ends closes any bracket in 63 steps.
+            let middle = f64::from_bits(bracket[0].to_bits().midpoint(bracket[1].to_bits()));
+            match modelled.chain([middle]).find(is_inside) {
                 Some(offset) => root.offset = offset,
                 None => break,
             }
@@ -165,4 +171,42 @@ fn solve_model(constant: f64, near: f64, (far, pole): (f64, f64)) -> [f64; 2] {
     let discriminant = (constant * pole + far - near).powi(2) + 4.0 * near * far;
     let larger = 0.5 * (linear + discriminant.sqrt().copysign(linear));
     [near * pole / larger, larger / constant]
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_pcg::Pcg64Mcg;
+
+    use super::*;
+
+    fn assert_roots_keep_the_trace(poles: Vec<f64>, weights: Vec<f64>) {
+        let mut roots = vec![Root::default(); poles.len()];
+        let secular = Secular { poles, weights };
+        secular.roots(0, &mut roots);
+        let rises = roots.iter().zip(&secular.poles).map(|(root, pole)| -root.up_to(*pole));
+        let ratio = rises.sum::<f64>() / secular.weights.iter().sum::<f64>();
+        assert!((ratio - 1.0).abs() < 1e-14, "{ratio} for {:?}", secular.poles);
+    }
+
+    #[test]
+    fn uneven_poles_get_their_roots() {
+        let mut random = Pcg64Mcg::seed_from_u64(0);
+        for case in 0..100_000 {
+            let (len, decades) = (1 + case % 9, random.random_range(1.0..14.0));
+            let mut draw = || 0.1f64.powf(decades * random.random::<f64>());
+            let mut poles = vec![0.0; len];
+            (1..len).for_each(|at| poles[at] = poles[at - 1] - draw());
+            assert_roots_keep_the_trace(poles, (0..len).map(|_| draw() * draw()).collect());
+        }
+    }
+
+    #[test]
+    fn a_root_is_found_where_the_models_cycle() {
+        let depths =
+            [0.0, 1.625e-6, 9.261e-3, 0.0119849, 0.0119889, 0.0119894, 0.415, 0.416, 0.417];
+        let weights =
+            [4.066e-6, 1.658e-7, 2.7e-10, 8.785e-3, 8.86e-5, 3.555e-3, 4.5e-5, 2e-10, 9e-7];
+        assert_roots_keep_the_trace(depths.map(|depth| -depth).into(), weights.into());
+    }
 }
