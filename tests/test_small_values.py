@@ -94,3 +94,13 @@ def test_a_value_hidden_by_large_columns_outranks_small_columns(seed):
 def test_a_spectrum_that_falls_to_rounding(k):
     X = planted(400, 120, 0.2 ** np.arange(120))
     assert_promise(eckart.pca(X, k, solver="gram"), X)
+
+
+def test_dependent_columns_in_far_apart_units_keep_their_small_values():
+    for seed in range(20):
+        X = mixed(200, 30)
+        X[:, :21] = X[:, 21:] @ normal(9, 21, seed=seed) / 5 + 1e-9 * X[:, :21]
+        X *= 10 ** -np.random.default_rng(seed).uniform(0, 13, 30)
+        values, _, _, work, _, _ = dgejsv(X, joba=0, jobu=3, jobv=3)
+        model = eckart.pca(X, center=False)
+        np.testing.assert_allclose(model.singular_values, values * work[0] / work[1], rtol=1e-2)

@@ -67,7 +67,18 @@ pub(super) fn solve(
     let sound = spectrum.values.partition_point(|&value| value > 2.0 * doubt);
     let is_enough = is_graded && sound >= goal.count_among(&spectrum.values);
     match second.filter(|_| !is_enough) {
-        Some(second) => second.refine(&mut spectrum, sound, null)?,
+        Some(second) => {
+            let mixed = second.refine(&mut spectrum, &sizes, sound, null)?;
+            // Vectors that mixed large columns, only to cancel them, have left their rounding in
+            // small values. The refined ones do not, so one more pass clears it.
+            let own = ingredients(spectrum.vectors.view(), norms);
+            let mut values = spectrum.values.iter().zip(&own).rev().zip(mixed.iter().rev());
+            if is_graded
+                && values.any(|((value, own), mixed)| (NULL * own..NULL * mixed).contains(value))
+            {
+                second.refine(&mut spectrum, &own, 0, null)?;
+            }
+        }
         None => {
             let values = spectrum.values.iter_mut().zip(sizes);
             let noise = values.filter(|(value, size)| **value <= GRAM_NOISE.sqrt() * size);
@@ -80,7 +91,15 @@ pub(super) fn solve(
 
 impl SecondPass<'_, '_> {
     /// Refines all but the first `sound` pairs, or all. A value up to `null` becomes zero.
-    fn refine(&self, spectrum: &mut Spectrum, sound: usize, null: f64) -> Result<()> {
+    ///
+    /// From the `sizes` of what the vectors are made of, it returns those that each refined value met.
+    fn refine(
+        &self,
+        spectrum: &mut Spectrum,
+        sizes: &[f64],
+        sound: usize,
+        null: f64,
+    ) -> Result<Vec<f64>> {
         let order = spectrum.values.len();
         // Setting the others apart takes a pass of its own, which many do not repay.
         let are_few = !self.is_thorough && (order.div_ceil(2)..order).contains(&sound);
@@ -94,7 +113,9 @@ impl SecondPass<'_, '_> {
             None => down_to(null, &rotated, eigenpairs(rotated.clone())?)?,
         };
         better.values.iter_mut().filter(|value| **value <= null).for_each(|value| *value = 0.0);
-        spectrum.refine(first, better)
+        let mixed = ingredients(better.vectors.view(), &sizes[first..]);
+        spectrum.refine(first, better)?;
+        Ok(mixed)
     }
 
     /// Rotates the vectors from `first` on away from the earlier ones, and says whether it could.
