@@ -30,8 +30,9 @@ START = int(os.environ.get("ECKART_FUZZ_START", "0"))
 CASES = int(os.environ.get("ECKART_FUZZ_CASES", "200"))
 SIZE = int(os.environ.get("ECKART_FUZZ_SIZE", "1"))
 # Seeds that have found faults.
-KEPT = {1406, 2062, 3606}
+KEPT = {1406, 2062, 3606, 60389}
 KEPT_STRUCTURED = {340, 928, 2116, 3698, 3988}
+KEPT_MOMENTS = {60132}
 
 CONTAINERS = {
     "c": np.ascontiguousarray,
@@ -239,7 +240,7 @@ def test_promise_of_truncated_svd(seed):
     assert_within(error, (1e-4 if single else 1e-8) * float(S[0]), "X·V − U·S")
 
 
-@pytest.mark.parametrize("seed", range(START, START + CASES // 2))
+@pytest.mark.parametrize("seed", sorted({*range(START, START + CASES // 2), *KEPT_MOMENTS}))
 def test_promise_of_moments(seed):
     X, _, options, _, description = draw_case(seed)
     print(description)

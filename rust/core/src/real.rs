@@ -191,3 +191,11 @@ pub(crate) fn norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
     let unit = unit_for(values.clone().fold(0.0, |peak, value| value.abs().max(peak)));
     squares(unit).sqrt() / unit
 }
+
+/// `a + b` as its rounded value and the exact rest (Knuth).
+#[inline(always)]
+pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let from_b = sum - a;
+    (sum, (a - (sum - from_b)) + (b - from_b))
+}

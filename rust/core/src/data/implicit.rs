@@ -10,6 +10,7 @@ use super::shares::fill_shares;
 use super::sparse::with_values;
 use super::{Scaling, Sparse};
 use crate::linalg::{Tile, copy, gather, scatter_add};
+use crate::real::two_sum;
 use crate::{Real, Result, pool};
 
 /// Operations that take as long as one stored cell meeting one line of vectors.
@@ -141,21 +142,30 @@ impl<'a> Implicit<'a> {
     /// The sum of squares of a row, and the sum of the terms' sizes, which bounds its rounding error.
     /// `empty` is the sum of squares of a row with no stored cell. The matrix is not transposed.
     pub fn row_square(&self, row: usize, empty: f64) -> (f64, f64) {
-        let (mut stored, mut replaced) = (0.0, 0.0);
+        let (mut whole, mut size) = ((empty, 0.0), empty);
         self.sparse.for_cells(row, |column, value| {
             let (offset, factor) =
                 (self.margins.across.offset(column), self.margins.across.factor(column));
-            stored += ((value - offset) * factor).powi(2);
-            replaced += (offset * factor).powi(2);
+            let square = ((value - offset) * factor).powi(2);
+            whole = compensated(whole, square - (offset * factor).powi(2));
+            size += square;
         });
-        (stored + (empty - replaced), stored + empty)
+        (whole.0 + whole.1, size)
     }
 
     /// The sum of squares of a row with no stored cell.
     pub fn empty_row_square(&self) -> f64 {
         let across = &self.margins.across;
-        (0..self.shape().1).map(|j| (across.offset(j) * across.factor(j)).powi(2)).sum()
+        let squares = (0..self.shape().1).map(|j| (across.offset(j) * across.factor(j)).powi(2));
+        let (sum, lost) = squares.fold((0.0, 0.0), compensated);
+        sum + lost
     }
+}
+
+/// Adds to a sum and to what it has lost. Counts give equal terms, whose rounding would pile up.
+fn compensated((sum, lost): (f64, f64), term: f64) -> (f64, f64) {
+    let (sum, rest) = two_sum(sum, term);
+    (sum, lost + rest)
 }
 
 pub(super) fn hugs(scaling: &Scaling, column: usize, value: f64, max_loss: f64) -> bool {

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytemuck::cast;
 use ndarray::{Array1, Array2, s};
 
-use super::{Moments, two_sum};
+use super::Moments;
 use crate::data::{Affine, Batch};
 use crate::linalg::{
     Ahead, Filled, Packed, Pair, Quad, Strip, Tile, accumulate_scatter, scatter_share,
     strip_ranges, vectorised,
 };
+use crate::real::two_sum;
 use crate::{Real, Result, pool};
 
 /// Rows converted at once, in the first-level cache.

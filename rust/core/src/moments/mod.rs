@@ -16,7 +16,7 @@ pub(crate) use moving::translate;
 use crate::data::Batch;
 use crate::error::require;
 use crate::linalg::{mirror_upper, rescale, vectorised};
-use crate::real::unit_for;
+use crate::real::{two_sum, unit_for};
 use crate::{Error, Precision, Result};
 
 /// The moments of some rows, in `f64`.
@@ -266,12 +266,4 @@ fn pool_means(own: (&mut [f64], &mut [f64], f64), other: (&[f64], &[f64], f64), 
         let (start, start_low) = if from_other { (*other_mean, *other_low) } else { (*mean, *low) };
         (*mean, *low) = two_sum(start, start_low + share * *gap);
     }
-}
-
-/// `a + b` as its rounded value and the exact rest (Knuth).
-#[inline(always)]
-fn two_sum(a: f64, b: f64) -> (f64, f64) {
-    let sum = a + b;
-    let from_b = sum - a;
-    (sum, (a - (sum - from_b)) + (b - from_b))
 }

@@ -1,6 +1,7 @@
 //! Moments of a stream that drifts: old rows lose weight, and new ones are held about its mean.
 
-use super::{Moments, two_sum};
+use super::Moments;
+use crate::real::two_sum;
 
 impl Moments {
     /// Multiplies every row's weight by `factor`, which is between 0 and 1. Only the diagonal of

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Moments, two_sum};
+use super::Moments;
 use crate::data::{Batch, Sparse};
+use crate::real::two_sum;
 
 /// What the stored cells of one column add up to, about `origin`.
 #[derive(Clone, Copy, Default)]
