@@ -49,7 +49,9 @@ pub(super) fn solve(
             return Ok(None);
         }
         let mut is_accurate = spread >= goal.resolvable();
-        let is_near = (goal.resolvable().powi(2)..goal.resolvable()).contains(&spread);
+        // A spread near the rounding says nothing of how small the value really is.
+        let least = goal.resolvable().powi(2).max(25.0 * GRAM_NOISE);
+        let is_near = (least..goal.resolvable()).contains(&spread);
         if let Some(operator) = operator.filter(|_| is_near && goal.precision == Precision::Double)
         {
             let most = norms.len().min(count + SPARE);

@@ -226,25 +226,23 @@ impl Run<'_> {
             let rate = (2.0 * values[count - 1] / beyond - 1.0).max(1.0001).acosh();
             return Verdict::Continue { steps: (residual / tolerance).ln() / rate, count: wanted };
         }
-        if spans_too_much {
+        if spans_too_much && single {
             // With few steps the last Ritz values are small only because they have not risen yet.
-            return match single {
-                true if krylov.len < (2 * wanted).min(krylov.capacity() - block) => {
-                    Verdict::Continue { steps: 1.0, count: wanted }
-                }
-                true => Verdict::Stop(Outcome::NeedsDouble),
-                false => Verdict::Converged { count, reach: Reach::Dominant, residual },
+            return match krylov.len < (2 * wanted).min(krylov.capacity() - block) {
+                true => Verdict::Continue { steps: 1.0, count: wanted },
+                false => Verdict::Stop(Outcome::NeedsDouble),
             };
         }
         let width = 4.0 * tolerance;
         let tie = (block..count).find(|&end| {
             values[end - block] - values[end - 1] <= width && values[end - 1] - values[end] > width
         });
-        Verdict::Converged {
-            count: tie.unwrap_or(count),
-            reach: if tie.is_some() { Reach::Tie } else { Reach::Goal },
-            residual,
-        }
+        let reach = match tie {
+            _ if spans_too_much => Reach::Dominant,
+            Some(_) => Reach::Tie,
+            None => Reach::Goal,
+        };
+        Verdict::Converged { count: tie.unwrap_or(count), reach, residual }
     }
 
     /// The residual allowed on the first `count` pairs.
