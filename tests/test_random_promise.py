@@ -30,8 +30,9 @@ START = int(os.environ.get("ECKART_FUZZ_START", "0"))
 CASES = int(os.environ.get("ECKART_FUZZ_CASES", "200"))
 SIZE = int(os.environ.get("ECKART_FUZZ_SIZE", "1"))
 # Seeds that have found faults.
-KEPT = {1406, 2062, 3606, 60389}
-KEPT_STRUCTURED = {340, 928, 2116, 3698, 3988}
+KEPT = {1406, 2062, 3606, 60389, 207124}
+KEPT_STRUCTURED = {340, 928, 2116, 3698, 3988, 202202}
+KEPT_GIVEN = {202299}
 KEPT_MOMENTS = {60132}
 
 CONTAINERS = {
@@ -195,7 +196,7 @@ def test_promise(seed):
         assert_within(error, slack * squares.sum(), "discarded variance")
 
 
-@pytest.mark.parametrize("seed", range(START, START + CASES // 2))
+@pytest.mark.parametrize("seed", sorted({*range(START, START + CASES // 2), *KEPT_GIVEN}))
 def test_promise_about_given_vectors_and_without_incomplete_rows(seed):
     X, _, options, solving, description = draw_case(seed)
     print(description)

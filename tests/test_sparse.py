@@ -221,3 +221,21 @@ def test_corrupt_coordinates_are_refused(index, axis):
 def test_complex_entries_are_refused():
     with pytest.raises(TypeError, match="complex"):
         eckart.pca(sp.csr_array(X * 1j), 2)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_million_equal_float32_terms(is_sorted, is_wide):
+    n, counts = 2_000_000, 10_000 * np.array([110, 50, 25, 10, 5])
+    columns = np.repeat(np.arange(5), counts)
+    columns = columns if is_sorted else np.random.default_rng(0).permutation(columns)
+    X = sp.csr_array((np.full(n, 0.1, "f4"), columns, np.arange(n + 1)), shape=(n, 50_000))
+    model = eckart.pca(X.T if is_wide else X, 2, center=False, solver="lanczos")
+    np.testing.assert_allclose(model.singular_values, 0.1 * np.sqrt(counts[:2]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("store", [sp.csr_array, sp.csc_array])
+def test_scores_of_long_float32_rows_of_equal_cells(store):
+    X = np.outer([0.1, 0.3, 0, 0], np.ones(500_000)).astype("f4")
+    scores = eckart.pca(X, 1, center=False).transform(store(X))
+    np.testing.assert_allclose(scores[:, 0], X[:, 0] * np.sqrt(500_000), rtol=1e-5)

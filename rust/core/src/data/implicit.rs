@@ -8,6 +8,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::margins::{Margins, Operand, Sums};
 use super::shares::fill_shares;
 use super::sparse::with_values;
+use super::spill::Spill;
 use super::{Scaling, Sparse};
 use crate::linalg::{Tile, copy, gather, scatter_add};
 use crate::real::two_sum;
@@ -127,7 +128,7 @@ impl<'a> Implicit<'a> {
     fn normal_part<T: Real>(&self, share: Range<usize>, operand: &Operand<T>) -> Sums<T> {
         let Sparse { starts, indices, values, width, .. } = &*self.sparse;
         let mut sums = Sums { stored: Tile::new(*width, T::LINE), offsets: vec![0.0; T::LINE] };
-        let mut scores = Tile::<T>::new(STEP, T::LINE);
+        let (mut scores, mut spill) = (Tile::<T>::new(STEP, T::LINE), Spill::new(T::LINE));
         for rows in pool::pieces(share, STEP) {
             self.score(rows.clone(), operand, &mut scores);
             self.margins.weigh(rows.clone(), &mut scores, &mut sums.offsets);
@@ -135,7 +136,14 @@ impl<'a> Implicit<'a> {
             with_values!(values, values => {
                 scatter_add(starts, indices, values, &scores, &mut sums.stored)
             });
+            for row in rows {
+                if spill.is_due() {
+                    let sums = sums.stored.values_mut();
+                    self.sparse.for_cells(row, |column, _| spill.take(sums, column));
+                }
+            }
         }
+        spill.restore(sums.stored.values_mut());
         sums
     }
 

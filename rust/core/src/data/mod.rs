@@ -16,6 +16,7 @@ mod slab;
 mod sparse;
 mod sparse_columns;
 mod sparse_gram;
+mod spill;
 
 pub use batch::{Batch, Matrix};
 pub(crate) use centred::Centred;

@@ -4,6 +4,7 @@ use ndarray::ArrayViewMut2;
 
 use super::implicit::hugs;
 use super::shares::fill_shares;
+use super::spill::Spill;
 use super::{FLOPS_PER_CELL, Implicit, Operand, Scaling, Sparse};
 use crate::linalg::vectorised;
 use crate::{Real, Result, pool};
@@ -68,16 +69,22 @@ impl<'a> SparseColumns<'a> {
     ) -> bool {
         let rows = top..top + out.len() / count;
         out.fill(T::zero());
+        let mut spill = Spill::new(count);
         for column in self.0.filled_rows(0..self.0.shape().0) {
             let weights = &operand.scaled.row(column)[..count];
+            let cells = self.0.cells_within(column, &rows);
             self.0.for_places(
-                self.0.cells_within(column, &rows),
+                cells.clone(),
                 #[inline(always)]
                 |row, value| {
                     add_multiple(&mut out[(row - top) * count..][..count], T::of(value), weights)
                 },
             );
+            if spill.is_due() {
+                self.0.for_places(cells, |row, _| spill.take(out, row - top));
+            }
         }
+        spill.restore(out);
         for scores in out.chunks_exact_mut(count) {
             let pairs = scores.iter_mut().zip(&operand.shift[..count]);
             pairs.for_each(|(score, shift)| *score = T::of(score.widen() - shift));

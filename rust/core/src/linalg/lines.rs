@@ -8,6 +8,8 @@ use crate::Real;
 
 /// A line holds at most this many vectors, of one `f32` each.
 const MOST_PARTS: usize = 16;
+/// Cells of a row that are summed before they join the result, as the rounding of equal terms piles up.
+const RUN: usize = 1024;
 
 simd_fn! {
     /// Sets row `i` of `out` to the product of sparse row `i` with `block`.
@@ -43,26 +45,37 @@ fn gather_part<S: Simd, V: Real, T: Real, const N: usize, const CHAINS: usize>(
     let part = |index: u32| &block[index as usize * stride..index as usize * stride + N];
     let out = cast_slice_mut::<_, T::Vector<S>>(out.values_mut());
     for (ends, out) in starts.windows(2).zip(out.chunks_exact_mut(stride)) {
-        let (indices, last_indices) = indices[ends[0]..ends[1]].as_chunks::<CHAINS>();
-        let (values, last_values) = values[ends[0]..ends[1]].as_chunks::<CHAINS>();
-        let mut sums = [[T::Vector::<S>::zeroed(); N]; CHAINS];
-        for (indices, values) in indices.iter().zip(values) {
-            for chain in 0..CHAINS {
-                add_multiple::<S, V, T>(
-                    simd,
-                    &mut sums[chain],
-                    values[chain],
-                    part(indices[chain]),
-                );
+        let (out, mut start) = (&mut out[first..first + N], ends[0]);
+        loop {
+            let cells = start..ends[1].min(start + RUN);
+            let (indices, last_indices) = indices[cells.clone()].as_chunks::<CHAINS>();
+            let (values, last_values) = values[cells.clone()].as_chunks::<CHAINS>();
+            let mut sums = [[T::Vector::<S>::zeroed(); N]; CHAINS];
+            for (indices, values) in indices.iter().zip(values) {
+                for chain in 0..CHAINS {
+                    add_multiple::<S, V, T>(
+                        simd,
+                        &mut sums[chain],
+                        values[chain],
+                        part(indices[chain]),
+                    );
+                }
             }
+            for (index, value) in last_indices.iter().zip(last_values) {
+                add_multiple::<S, V, T>(simd, &mut sums[0], *value, part(*index));
+            }
+            for chain in 1..CHAINS {
+                (0..N).for_each(|at| sums[0][at] = T::plus(simd, sums[0][at], sums[chain][at]));
+            }
+            if start > ends[0] {
+                (0..N).for_each(|at| sums[0][at] = T::plus(simd, sums[0][at], out[at]));
+            }
+            out.copy_from_slice(&sums[0]);
+            if cells.end == ends[1] {
+                break;
+            }
+            start = cells.end;
         }
-        for (index, value) in last_indices.iter().zip(last_values) {
-            add_multiple::<S, V, T>(simd, &mut sums[0], *value, part(*index));
-        }
-        for chain in 1..CHAINS {
-            (0..N).for_each(|at| sums[0][at] = T::plus(simd, sums[0][at], sums[chain][at]));
-        }
-        out[first..first + N].copy_from_slice(&sums[0]);
     }
     N
 }
