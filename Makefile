@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. It takes Python 3.10+, cargo and a C compiler.
+# Every target sets up what it needs in .venv. It takes Python 3.14+, cargo and a C compiler.
 PYTHON ?= python3
 BIN := .venv/bin
 

@@ -126,12 +126,13 @@ def test_scale_divides_by_the_deviations(cls):
     assert_close(scaled.transform(X), cls(3).fit_transform(X / deviations), 1e-10)
 
 
-def test_weights_are_routed_through_a_pipeline():
+@each_class
+def test_weights_are_routed_through_a_pipeline(cls):
     weights = np.arange(len(X)) % 3
     with config_context(enable_metadata_routing=True):
-        pipeline = make_pipeline(PCA(2).set_fit_request(sample_weight=True))
+        pipeline = make_pipeline(cls(2).set_fit_request(sample_weight=True))
         scores = pipeline.fit_transform(X, sample_weight=weights)
-    assert_close(scores, eckart.pca(X, 2, weights=weights).transform(X))
+    assert_close(scores, cls(2).fit(X, sample_weight=weights).transform(X))
 
 
 def test_grid_search_in_two_processes():

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-pytest.importorskip("sklearn", minversion="1.9")
+pytest.importorskip("sklearn", minversion="1.10")
 
 from sklearn import decomposition
 

@@ -24,13 +24,13 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - name: Build one abi3 wheel
         run: |
-          python -m pip install "pip>=25.1" "cibuildwheel>=3,<4"
+          python -m pip install "pip>=25.1" "cibuildwheel>=4.4,<5"
           python -m cibuildwheel --output-dir dist
         env:
-          CIBW_BUILD: cp310-*
+          CIBW_BUILD: cp314-*
           CIBW_SKIP: "*-musllinux_*"
           CIBW_ARCHS: native
           # OpenBLAS needs glibc 2.27.
@@ -44,10 +44,6 @@ jobs:
         run: |
           python -m pip install --group test dist/*.whl
           python -m pytest
-      - uses: actions/setup-python@v6
-        if: runner.os == 'Linux'
-        with:
-          python-version: "3.10"
       - name: Check size, symbols and the oldest NumPy
         if: runner.os == 'Linux'
         run: .ci/check-wheel dist/*.whl
@@ -62,7 +58,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - name: Build the sdist, and install from it
         run: |
           pipx run build --sdist

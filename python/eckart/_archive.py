@@ -1,7 +1,5 @@
 """Reads `.npz` archives that cannot be trusted, and replaces files atomically."""
 
-from __future__ import annotations
-
 import math
 import os
 import secrets

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from ._labels import positions
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
-Names: TypeAlias = tuple[Hashable, ...]
+type Array = np.ndarray[Any, np.dtype[Any]]
+type Names = tuple[Hashable, ...]
 
 
 class ArgumentError(TypeError, ValueError):

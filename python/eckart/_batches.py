@@ -12,7 +12,7 @@ from . import _core
 from ._arguments import ArgumentError, Array, Names, vector
 from ._input import Piece, dense, table
 from ._reading import block_rows, gathered, overlapped, paged_in
-from ._sources import WIDE, Opened, Result, gram_cost, require_weights
+from ._sources import WIDE, Opened, gram_cost, require_weights
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -69,7 +69,7 @@ class Batches:
             )
         self._rows = done
 
-    def reduce(
+    def reduce[Result](
         self, solve: Callable[[Opened], Result], weights: ArrayLike | None, drop: bool = False
     ) -> Result:
         """What `solve` makes of the rows, with these weights, less incomplete ones if `drop`."""

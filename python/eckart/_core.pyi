@@ -1,7 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, final
-
-from typing_extensions import Self
+from typing import Any, ClassVar, Self, final
 
 from ._arguments import Array
 

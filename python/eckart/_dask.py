@@ -21,7 +21,7 @@ from ._arguments import ArgumentError, Array, Names, vector
 from ._input import Piece, is_sparse, table
 from ._labels import positions
 from ._runtime import threads
-from ._sources import WIDE, Opened, Result, gram_cost, require_weights
+from ._sources import WIDE, Opened, gram_cost, require_weights
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -50,7 +50,7 @@ class Chunks:
     def __init__(self, array: Any, names: Names | None = None) -> None:
         self._array, self._names = _sized(array) if math.isnan(array.shape[1]) else array, names
 
-    def reduce(
+    def reduce[Result](
         self, solve: Callable[[Opened], Result], weights: ArrayLike | None, drop: bool = False
     ) -> Result:
         """What `solve` makes of the rows, with these weights, less incomplete ones if `drop`."""
@@ -193,7 +193,7 @@ def _density(chunks: list[Any]) -> float | None:
     return _on_band(lambda piece: table(piece).batch.density, chunks, 0, 0)
 
 
-def _on_band(
+def _on_band[Result](
     work: Callable[[Piece], Result], chunks: list[Any], start: int | None, band: int
 ) -> Result:
     try:
@@ -220,6 +220,6 @@ def _joined(chunks: list[Any]) -> Any:
         import scipy.sparse
 
         return scipy.sparse.hstack([scipy.sparse.csr_array(chunk) for chunk in chunks], "csr")
-    is_masked = any(isinstance(chunk, np.ma.MaskedArray) for chunk in chunks)
-    join: Callable[..., Any] = np.ma.concatenate if is_masked else np.concatenate
-    return join(chunks, axis=1)
+    if any(isinstance(chunk, np.ma.MaskedArray) for chunk in chunks):
+        return np.ma.concatenate(chunks, axis=1)
+    return np.concatenate(chunks, axis=1)

@@ -1,10 +1,8 @@
 """Model files, and the state that pickle shares with them."""
 
-from __future__ import annotations
-
 import math
 import os
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from . import _core
 from ._arguments import ArgumentError
 from ._model import PCAModel
 
-Place: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
+type Place = str | os.PathLike[str] | IO[bytes]
 
 FORMAT_VERSION = 1
 

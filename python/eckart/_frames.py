@@ -1,7 +1,5 @@
 """Data frames: what is read from one, and how results return to its kind."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Hashable
 from functools import cache

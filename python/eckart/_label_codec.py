@@ -1,7 +1,5 @@
 """Column labels as JSON, so that a model file holds no pickle."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Hashable

@@ -1,7 +1,5 @@
 """Matching columns by label."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence

@@ -1,7 +1,5 @@
 """Sends any kind of rows through a projection, and hands the result back in their form."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """polars and Arrow frames, through narwhals."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Hashable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """pandas frames and rows."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from decimal import Decimal
 from functools import lru_cache

@@ -1,21 +1,17 @@
 """Reads batches while the previous one is being worked on."""
 
-from __future__ import annotations
-
 import mmap
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import groupby
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ._arguments import Array
 from ._input import is_frame, is_sparse
-
-Result = TypeVar("Result")
 
 # A block is this large, or up to the most if it would otherwise have few rows or split a chunk.
 _BLOCK_BYTES = 16 << 20
@@ -70,7 +66,7 @@ def _short_kind(batch: Any) -> tuple[np.dtype[Any], int] | None:
     return (batch.dtype, batch.shape[-1]) if is_narrow else None
 
 
-def overlapped(
+def overlapped[Result](
     work: Callable[[Any], Result], batches: Iterable[Any], are_ours: bool
 ) -> Iterator[Result]:
     """Do `work` on each batch in order, on another thread while the next one is read.

@@ -1,7 +1,5 @@
 """Fits that outlying rows or corrupted cells do not sway."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

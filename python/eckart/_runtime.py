@@ -1,7 +1,5 @@
 """Starts the extension, and holds each context's thread count and progress listener."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

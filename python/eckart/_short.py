@@ -1,7 +1,5 @@
 """Short polars and Arrow frames, which their own library copies faster than it lends columns."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any, NamedTuple
 

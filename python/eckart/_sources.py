@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ._input import Piece, is_frame, is_sparse
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Result = TypeVar("Result")
 
 WIDE = 1024
 """With more columns the route depends on the number of rows, so those are counted first."""
@@ -32,7 +31,7 @@ class Opened(NamedTuple):
 class Batched(Protocol):
     """Rows that are never all in this process's memory."""
 
-    def reduce(
+    def reduce[Result](
         self, solve: Callable[[Opened], Result], weights: ArrayLike | None, drop: bool = False
     ) -> Result:
         """What `solve` makes of the rows, with these weights, less incomplete ones if `drop`."""

@@ -1,7 +1,5 @@
 """SciPy sparse matrices, in the compressed form that the kernels take."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Small tables as aligned text and as HTML. Whatever a cell holds stays text."""
 
-from __future__ import annotations
-
 import unicodedata
 from html import escape
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """CPU tensors, through DLPack."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

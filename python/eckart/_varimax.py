@@ -1,7 +1,5 @@
 """Rotating loadings until they are easy to read."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from . import _core

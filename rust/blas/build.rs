@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Keep equal to the pin in `pyproject.toml`.
-const PIN: &str = "0.3.34.481.8";
+const PIN: &str = "0.3.34.1162.0";
 
 /// Locates the package without importing it, which would load the library.
 fn installed(python: &str) -> Option<PathBuf> {

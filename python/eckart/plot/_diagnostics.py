@@ -45,7 +45,7 @@ def outlier_map(fit: RobustFit, *, top: int = 10, ax: Axes | None = None) -> Axe
         ax.scatter(x, y, color=colour, marker=marker, label=f"{name} ({len(x):,})", **dots(len(x)))
     ax.axvline(cutoffs[0], label="Cut-offs", **GUIDE)
     ax.axhline(cutoffs[1], **GUIDE)
-    ax.update_datalim([(0, 0), extent])
+    ax.update_datalim(np.array([(0, 0), extent]))
     ax.set_xlabel("Score distance (within the subspace)")
     ax.set_ylabel("Orthogonal distance (from the subspace)")
     legend(ax)

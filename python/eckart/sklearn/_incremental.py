@@ -2,7 +2,7 @@
 
 import warnings
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
@@ -83,7 +83,7 @@ class IncrementalPCA(CenteredProjection):
             raise self._not_fitted()
         return self._stream.variances()
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "IncrementalPCA":
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Forget earlier rows and fit those of X. Weights are frequencies."""
         check_parameters(self, RULES)
         self._start(X, sample_weight, is_whole=True)
@@ -92,7 +92,7 @@ class IncrementalPCA(CenteredProjection):
 
     def partial_fit(
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
-    ) -> "IncrementalPCA":
+    ) -> Self:
         """Add the rows of X, dense or sparse. A batch is always checked; a bad one adds nothing."""
         check_parameters(self, RULES)
         if not self._has_fit():

@@ -13,7 +13,7 @@ class Rule(NamedTuple):
     allows: Callable[[Any], bool]
     text: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(lambda v: self.allows(v) or other.allows(v), f"{self.text} or {other.text}")
 
 

@@ -2,7 +2,7 @@
 
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -93,7 +93,7 @@ class PCA(CenteredProjection):
         """The number of rows in the fit."""
         return self._fitted().n_samples or 0
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "PCA":
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of X. Weights are frequencies: a weight of 2 counts a row twice."""
         check_parameters(self, RULES)
         if self.missing == "em" and not isinstance(self.n_components, Integral):

@@ -1,6 +1,6 @@
 """ROBPCA as a scikit-learn transformer."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class RobustPCA(CenteredProjection):
         self.coverage = coverage
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> "RobustPCA":
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the regular rows of X, and flag the others."""
         check_parameters(self, RULES)
         X, features = training_rows(self, X, least=2)

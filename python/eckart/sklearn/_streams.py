@@ -27,7 +27,7 @@ class Stream(ABC):
         self.solved: eckart.PCAModel | None = None
 
     @abstractmethod
-    def add(self, X: Any, weights: Array | None) -> "Stream":
+    def add(self, X: Any, weights: Array | None) -> Stream:
         """The stream that has this batch too. A refused batch changes nothing."""
 
     @property

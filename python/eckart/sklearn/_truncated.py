@@ -1,6 +1,6 @@
 """The replacement for scikit-learn's TruncatedSVD."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class TruncatedSVD(Projection):
         self.tol = tol
         self.scale = scale
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "TruncatedSVD":
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of X. Weights are frequencies: a weight of 2 counts a row twice."""
         self._fit_scores(X, sample_weight)
         return self

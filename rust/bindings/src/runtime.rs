@@ -90,7 +90,7 @@ fn cell_error(message: String, row: usize, column: usize) -> PyErr {
 
 /// The bytes that carry a value to another process.
 pub fn to_bytes<'py>(py: Python<'py>, value: &impl Serialize) -> Bound<'py, PyBytes> {
-    PyBytes::new(py, &postcard::to_allocvec(value).expect("plain data"))
+    PyBytes::new(py, &postcard::to_vec(value).expect("plain data"))
 }
 
 pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> PyResult<T> {

@@ -31,7 +31,7 @@ pub fn ensure_copies(copies: f64, (rows, columns): (usize, usize)) -> Result<()>
 }
 
 fn installed() -> f64 {
-    let mut system = sysinfo::System::new();
+    let Ok(mut system) = sysinfo::System::new() else { return f64::INFINITY };
     system.refresh_memory();
     system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as f64
 }
