@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{Affine, Batch, Direct, Implicit, Reader, RoughGram, Scaling};
+use super::{Affine, Batch, Direct, Implicit, LongRows, Reader, RoughGram, Scaling, has_long_rows};
 use crate::linalg::mirror_upper;
+use crate::linalg::relay::VECTORS;
 use crate::{Precision, Result, with_real};
 
 /// Products with `A`, whatever the storage.
@@ -90,8 +91,34 @@ impl<'a> Centred<'a> {
         match self.implicit()? {
             _ if self.shape().0 == 0 => Ok(Array2::zeros(vectors.dim())),
             Some(implicit) => with_real!(precision, T => implicit.normal_product::<T>(vectors)),
-            None => with_dense!(self, precision, dense => dense.normal_product(vectors)),
+            None => self.product_of_long_rows(vectors, precision).unwrap_or_else(
+                || with_dense!(self, precision, dense => dense.normal_product(vectors)),
+            ),
         }
+    }
+
+    /// Whether the rows can be rounded to `f32` as they are read, at no cost and with no overflow.
+    pub fn can_narrow(&self) -> bool {
+        // The cells of a very light row have no bound.
+        let is_bounded = |roots: &[f64]| roots.iter().all(|&root| root == 0.0 || root > 1e-10);
+        !self.transposed
+            && has_long_rows(self.batch)
+            && self.scaling.suits(Precision::Single)
+            && self.roots().is_none_or(is_bounded)
+    }
+
+    fn product_of_long_rows(
+        &self,
+        vectors: ArrayView2<f64>,
+        precision: Precision,
+    ) -> Option<Result<Array2<f64>>> {
+        if self.transposed || !(VECTORS / 2 + 1..=VECTORS).contains(&vectors.ncols()) {
+            return None;
+        }
+        with_real!(self.batch.precision(), C => {
+            let rows = LongRows::<C>::new(self.batch, self.scaling, precision)?;
+            Some(with_real!(precision, T => rows.normal_product::<T>(vectors)))
+        })
     }
 
     /// `BᵀB`, where `B` is `A` times `rotation`, or `A` itself.

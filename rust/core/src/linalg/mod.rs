@@ -13,6 +13,7 @@ mod multiply;
 mod orthonormal;
 mod packed;
 mod products;
+pub mod relay;
 mod scatter;
 mod thin;
 mod tile;

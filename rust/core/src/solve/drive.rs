@@ -1,13 +1,18 @@
 //! Runs the planned route, and escalates until the accuracy promise is met.
 
-use ndarray::{Array1, Array2, ArrayView2, s};
+use ndarray::{Array1, Array2, s};
 
-use super::lanczos::{self, Outcome};
+use super::krylov::Apply;
+use super::lanczos::{self, Outcome, Products};
 use super::operator::Operator;
 use super::plan::{Plan, ensure_gram, plan};
 use super::{Frame, Goal, Report, Spectrum, gram, rough};
 use crate::linalg::orthonormalise;
 use crate::{Moments, Options, Pass, Precision, Result, Rows, Solver, pool};
+
+/// The error of a product in `f32` with a late Lanczos vector, over the matrix's norm times the last
+/// wanted singular value. Repeated rows and one-hot rows, the worst kinds, reach about a quarter of it.
+const SINGLE_ERROR: f64 = 4e-8;
 
 /// What a model is made from. The spectrum's vectors have one entry for each column of the data.
 pub(crate) struct Solution {
@@ -104,8 +109,7 @@ fn run(
     let mut spectrum = None;
     if plan.solver == Solver::Lanczos {
         pool::begin("lanczos", None);
-        let apply = |vectors: ArrayView2<f64>| operator.normal_product(vectors);
-        match lanczos::leading(&apply, &plan.lanczos, goal, operator.precision, None)? {
+        match iterate(plan, operator, (frame, goal))? {
             Outcome::Found(found, residual) => {
                 report.workspace = 8 * operator.dim() * plan.lanczos.capacity(found.values.len());
                 (spectrum, report.residual) = (Some(found), residual);
@@ -138,6 +142,16 @@ fn run(
             },
         )
         .transpose()
+}
+
+fn iterate(plan: &Plan, operator: &Operator, (frame, goal): (&Frame, &Goal)) -> Result<Outcome> {
+    let in_single: &Apply = &|vectors| operator.normal_product_in(vectors, Precision::Single);
+    let products = Products {
+        apply: &|vectors| operator.normal_product(vectors),
+        precision: operator.precision,
+        cheaper: operator.gains_from_single().then_some((in_single, SINGLE_ERROR * frame.total)),
+    };
+    lanczos::leading(products, &plan.lanczos, goal, None)
 }
 
 /// Turns left singular vectors into right ones. Each is then cleared of the larger ones before it,

@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2, s};
 
 use super::goal::{GRAM_NOISE, ingredients};
-use super::lanczos::{self, Outcome};
+use super::lanczos::{self, Outcome, Products};
 use super::operator::Operator;
 use super::plan::{Lanczos, ensure_gram};
 use super::polish::{SPARE, polish};
@@ -102,7 +102,12 @@ pub(super) fn leading(
         let goal = Goal { residual_tol: share * goal.residual_tol, ..*goal };
         let iterate = || {
             let apply = |vectors: ArrayView2<f64>| product(gram.view(), vectors);
-            lanczos::leading(&apply, &plan, &goal, Precision::Double, near)
+            lanczos::leading(
+                Products { apply: &apply, precision: Precision::Double, cheaper: None },
+                &plan,
+                &goal,
+                near,
+            )
         };
         // The steps are too short to wake the pool for each.
         if let Outcome::Found(spectrum, residual) = pool::parallel(plan.budget, iterate)? {

@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayView2, Axis, s};
 use rand_pcg::Pcg64Mcg;
 
+use super::goal::ingredients;
 use crate::linalg::{
     Ahead, Eigenpairs, Tile, Update, copy, eigenpairs, inner, leading_eigenpairs, multiply,
     product, random_vectors, remove_span,
@@ -27,6 +28,9 @@ pub(super) struct Krylov<'a> {
     pub len: usize,
     /// The first column of `Q` that is coupled to `next`.
     coupled_from: usize,
+    /// A bound on the error of the product with each column of `Q`, and on that of the next.
+    errors: Vec<f64>,
+    error: f64,
 }
 
 impl<'a> Krylov<'a> {
@@ -44,10 +48,12 @@ impl<'a> Krylov<'a> {
             random,
             basis,
             projected: empty.clone(),
-            next: empty.clone(),
-            coupling: empty,
+            next: empty,
+            coupling: Array2::zeros((start.ncols(), 0)),
             len: 0,
             coupled_from: 0,
+            errors: Vec::new(),
+            error: 0.0,
         };
         krylov.next = krylov.fresh_block(start)?;
         Ok(krylov)
@@ -85,6 +91,11 @@ impl<'a> Krylov<'a> {
         Ok(())
     }
 
+    /// Makes all later products with `apply`, which is off by up to `error` on a unit vector.
+    pub fn relax(&mut self, apply: &'a Apply<'a>, error: f64) {
+        (self.apply, self.error) = (apply, error);
+    }
+
     /// Adds a block to the basis, with one product.
     pub fn step(&mut self) -> Result<()> {
         let (first, end) = (self.len, self.len + self.next.ncols());
@@ -94,9 +105,12 @@ impl<'a> Krylov<'a> {
         }
         copy(self.next.t(), self.basis.view_mut().slice_move(s![first..end, ..]));
         remove_span(self.locked, image.view_mut())?;
-        let coefficients = remove_span(self.columns(self.coupled_from, end), image.view_mut())?;
+        let mut coefficients = remove_span(self.columns(self.coupled_from, end), image.view_mut())?;
+        // Measured again, the coupling would pass this product's error on to the earlier columns.
+        coefficients.slice_mut(s![..first - self.coupled_from, ..]).assign(&self.coupling.t());
         self.projected.slice_mut(s![self.coupled_from..end, first..end]).assign(&coefficients);
         (self.len, self.coupled_from) = (end, first);
+        self.errors.resize(end, self.error);
         self.next = self.fresh_block(image.view())?;
         self.coupling = inner(self.next.view(), image.view())?;
         Ok(())
@@ -150,10 +164,20 @@ impl<'a> Krylov<'a> {
         )
     }
 
+    /// The residuals of the first `count` Ritz pairs, in the coordinates of the next block.
+    fn couplings(&self, ritz: &Eigenpairs, count: usize) -> Array2<f64> {
+        self.coupling.dot(&ritz.vectors.slice(s![self.coupled_from.., ..count]))
+    }
+
     /// The largest residual among the first `count` Ritz pairs.
     pub fn residual(&self, ritz: &Eigenpairs, count: usize) -> f64 {
-        let residuals = self.coupling.dot(&ritz.vectors.slice(s![self.coupled_from.., ..count]));
+        let residuals = self.couplings(ritz, count);
         residuals.columns().into_iter().map(|column| column.dot(&column).sqrt()).fold(0.0, f64::max)
+    }
+
+    /// What the errors of the products add to each of those residuals.
+    pub fn doubts(&self, ritz: &Eigenpairs, count: usize) -> Vec<f64> {
+        ingredients(ritz.vectors.slice(s![.., ..count]), &self.errors)
     }
 
     /// The first `count` Ritz vectors.
@@ -181,7 +205,8 @@ impl<'a> Krylov<'a> {
             .iter_mut()
             .zip(&ritz.values[..count])
             .for_each(|(entry, value)| *entry = *value);
-        (self.len, self.coupled_from) = (count, 0);
+        self.coupling = self.couplings(ritz, count);
+        (self.len, self.coupled_from, self.errors) = (count, 0, self.doubts(ritz, count));
         Ok(())
     }
 }

@@ -19,6 +19,18 @@ use crate::{Error, Precision, Result, pool};
 /// The residual, relative to the stage's largest value, below which rounding has the last word.
 const FLOOR: f64 = 1e-14;
 const MOST_STEPS: usize = 5000;
+/// The part of the allowed residual that is left for the errors of cheaper products.
+const LEEWAY: f64 = 0.25;
+
+/// The products that an iteration can call on.
+#[derive(Clone, Copy)]
+pub(super) struct Products<'a> {
+    pub apply: &'a Apply<'a>,
+    pub precision: Precision,
+    /// A faster one, whose error on a unit vector is at most this times the vector's singular value.
+    /// A wanted vector holds less and less of each later block, so late products need fewer digits.
+    pub cheaper: Option<(&'a Apply<'a>, f64)>,
+}
 
 /// How the iteration ended.
 pub(super) enum Outcome {
@@ -42,7 +54,11 @@ enum Verdict {
     Continue {
         steps: f64,
         count: usize,
+        /// The error of the cheaper product, if those steps can afford it.
+        affords: Option<f64>,
     },
+    /// The cheaper products have spoilt the basis, since a wanted vector turned up late.
+    StartOver,
     Stop(Outcome),
 }
 
@@ -59,23 +75,23 @@ enum Reach {
 struct Run<'a> {
     plan: &'a Lanczos,
     goal: &'a Goal,
-    precision: Precision,
+    products: Products<'a>,
     /// The eigenvalues of earlier stages.
     found: Vec<f64>,
     steps: usize,
     spent: f64,
 }
 
-/// The leading eigenpairs of the matrix behind `apply`, whose products are made in `precision`.
+/// The leading eigenpairs of the matrix behind these products.
 /// It takes fewer steps if the columns of `near` almost span them.
 pub(super) fn leading(
-    apply: &Apply,
+    products: Products,
     plan: &Lanczos,
     goal: &Goal,
-    precision: Precision,
     mut near: Option<ArrayView2<f64>>,
 ) -> Result<Outcome> {
-    let mut run = Run { plan, goal, precision, found: Vec::new(), steps: 0, spent: 0.0 };
+    let apply = products.apply;
+    let mut run = Run { plan, goal, products, found: Vec::new(), steps: 0, spent: 0.0 };
     let mut random = Pcg64Mcg::seed_from_u64(goal.seed);
     let (mut locked, mut worst) = (Array2::zeros((plan.dim, 0)), 0f64);
     loop {
@@ -89,6 +105,10 @@ pub(super) fn leading(
         let (ritz, count, reach, residual) = match run.stage(&mut krylov)? {
             (ritz, Verdict::Converged { count, reach, residual }) => (ritz, count, reach, residual),
             (_, Verdict::Stop(outcome)) => return Ok(outcome),
+            (_, Verdict::StartOver) => {
+                run.products.cheaper = None;
+                continue;
+            }
             (_, Verdict::Continue { .. }) => unreachable!("a stage runs to its end"),
         };
         let mut vectors = krylov.vectors(&ritz, count)?;
@@ -116,12 +136,15 @@ pub(super) fn leading(
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     fn on_complement(&self) -> Lanczos {
         Lanczos { dim: self.plan.dim - self.found.len(), ..*self.plan }
     }
 
-    fn stage(&mut self, krylov: &mut Krylov) -> Result<(Eigenpairs, Verdict)> {
+    fn stage<'b>(&mut self, krylov: &mut Krylov<'b>) -> Result<(Eigenpairs, Verdict)>
+    where
+        'a: 'b,
+    {
         let plan = self.on_complement();
         let block = plan.block;
         let mut count =
@@ -152,11 +175,14 @@ impl Run<'_> {
             is_short = self.wanted(&ritz.values).is_none();
             let check = factorisation(krylov.len, ritz.values.len());
             self.spent += check;
-            let steps;
-            (steps, count) = match self.judge(krylov, &ritz) {
-                Verdict::Continue { steps, count } => (steps, count),
+            let (steps, affords);
+            (steps, count, affords) = match self.judge(krylov, &ritz) {
+                Verdict::Continue { steps, count, affords } => (steps, count, affords),
                 verdict => return Ok((ritz, verdict)),
             };
+            if let Some(((cheaper, _), error)) = self.products.cheaper.zip(affords) {
+                krylov.relax(cheaper, error);
+            }
             let step = plan.step(krylov.len);
             let has_stalled = self.steps > MOST_STEPS + 10 * count;
             let is_dear = steps * step > plan.budget || self.spent > 2.0 * plan.budget;
@@ -202,7 +228,7 @@ impl Run<'_> {
             return self.short_of_energy(values);
         };
         let wanted = wanted.saturating_sub(known).max(1);
-        let single = self.precision == Precision::Single;
+        let single = self.products.precision == Precision::Single;
         let resolvable = if single { RESOLVABLE_IN_SINGLE } else { self.goal.resolvable() };
         let spans_too_much = values[wanted.min(values.len()) - 1] < resolvable * top;
         // Products carry the rounding of the largest value of all, even on its complement.
@@ -214,22 +240,38 @@ impl Run<'_> {
             return Verdict::Continue {
                 steps: ((wanted - values.len()) / block + 2) as f64,
                 count: wanted,
+                affords: None,
             };
         } else {
             (wanted, self.tolerance(values, wanted).max(floor))
         };
 
         let residual = krylov.residual(ritz, count);
+        let share = if spans_too_much { 0.0 } else { LEEWAY };
+        let leeway = share * self.goal.residual_tol * values[count - 1];
+        if krylov.doubts(ritz, count).iter().any(|&doubt| doubt > leeway.max(floor)) {
+            return Verdict::StartOver;
+        }
         if residual > tolerance {
             // The error shrinks like a Chebyshev polynomial on the gap to the first value past the block.
             let beyond = values[(count + block).min(values.len()) - 1].max(f64::MIN_POSITIVE);
             let rate = (2.0 * values[count - 1] / beyond - 1.0).max(1.0001).acosh();
-            return Verdict::Continue { steps: (residual / tolerance).ln() / rate, count: wanted };
+            // About what all later blocks will hold of a wanted vector, or of one that ties with it.
+            let last = values[count - 1];
+            let tied = values.partition_point(|&value| value >= 0.9999 * last);
+            let held = 1.25 * krylov.residual(ritz, tied) / (last * (last - beyond)).sqrt();
+            let error = self.products.cheaper.map(|(_, error)| error * last.sqrt());
+            let affords = error.filter(|error| error * held < leeway);
+            return Verdict::Continue {
+                steps: (residual / tolerance).ln() / rate,
+                count: wanted,
+                affords,
+            };
         }
         if spans_too_much && single {
             // With few steps the last Ritz values are small only because they have not risen yet.
             return match krylov.len < (2 * wanted).min(krylov.capacity() - block) {
-                true => Verdict::Continue { steps: 1.0, count: wanted },
+                true => Verdict::Continue { steps: 1.0, count: wanted, affords: None },
                 false => Verdict::Stop(Outcome::NeedsDouble),
             };
         }
@@ -271,6 +313,10 @@ impl Run<'_> {
         if !can_grow || plan.cost(fewest as usize) > plan.budget + self.spent {
             return Verdict::Stop(Outcome::TooDear);
         }
-        Verdict::Continue { steps: (values.len() / self.plan.block / 2 + 1) as f64, count }
+        Verdict::Continue {
+            steps: (values.len() / self.plan.block / 2 + 1) as f64,
+            count,
+            affords: None,
+        }
     }
 }

@@ -64,6 +64,11 @@ impl<'a> Operator<'a> {
         product
     }
 
+    /// Whether products with a block would be faster in `f32` than they are.
+    pub fn gains_from_single(&self) -> bool {
+        self.precision == Precision::Double && self.local.as_ref().is_some_and(Centred::can_narrow)
+    }
+
     /// The Gram matrix of `A`, or of `A·rotation`.
     pub fn gram(&self, rotation: Option<ArrayView2<f64>>) -> Result<Array2<f64>> {
         let precision = self.precision;

@@ -3,7 +3,7 @@
 //! Costs are in floating-point operations of the `f64` product kernel, or the time they take.
 
 use super::rough::with_spare;
-use crate::data::FLOPS_PER_CELL;
+use crate::data::{FLOPS_PER_CELL, has_long_rows};
 use crate::linalg::{MAX_ORDER, Packed, Pair};
 use crate::{Batch, Moments, Options, Precision, Profile, Rank, Result, Solver, memory};
 
@@ -112,6 +112,8 @@ struct Problem<'a> {
     is_single: bool,
     /// Whether the tolerance is no tighter than that of `f32`.
     is_loose: bool,
+    /// Whether eight vectors fill the registers in `f32` too.
+    has_long_rows: bool,
 }
 
 impl Problem<'_> {
@@ -174,7 +176,10 @@ impl Problem<'_> {
             let sweep = sweep + sweep.min(WAKING);
             Lanczos { dim, block: lines * line, sweep, budget, lead }
         });
-        if self.is_single && wide.cost(self.count) < 1.1 * narrow.cost(self.count) {
+        if self.is_single
+            && !self.has_long_rows
+            && wide.cost(self.count) < 1.1 * narrow.cost(self.count)
+        {
             wide
         } else {
             narrow
@@ -198,7 +203,8 @@ pub(super) fn plan(
     };
     let is_single = precision == Precision::Single;
     let is_loose = options.tol.map_or(profile.precision == Precision::Single, |tol| tol >= 1e-5);
-    let problem = Problem { profile, long, dim, count, is_single, is_loose };
+    let has_long_rows = !transposed && in_memory.is_some_and(has_long_rows);
+    let problem = Problem { profile, long, dim, count, is_single, is_loose, has_long_rows };
 
     // The other routes need a pass for the means, which the tall exact Gram route has built in.
     let means = if transposed { 0.0 } else { 2.0 * problem.read() };

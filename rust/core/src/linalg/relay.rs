@@ -1,0 +1,180 @@
+//! `AᵀA` times eight vectors, from long rows that are centred as they stream in from memory.
+//!
+//! Six rows are multiplied at a time. While they are read, the six before them make their second
+//! product, so reading never pauses. Each step multiplies a word of a row, which is one `f64` or
+//! two `f32`, by a cache line: the entries of all eight vectors for those columns, interleaved.
+
+use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
+use pulp::Simd;
+
+use super::{Tile, lanes, simd_fn};
+use crate::{Real, Term};
+
+/// The rows that are multiplied together, and the vectors that they meet.
+pub const ROWS: usize = 6;
+pub const VECTORS: usize = 8;
+/// The words that are read from a row together.
+const WORDS: usize = 4;
+/// Groups between two turns of the first product.
+const RUN: usize = 16;
+
+type Group = [[f64; WORDS]; ROWS];
+type Line<S, T> = [<T as Term>::Vector<S>; 2];
+
+/// A product in progress, in precision `T`.
+pub struct Relay<T> {
+    /// The last rows, centred, group by group.
+    cells: Tile<f64>,
+    /// A line for each of them, of its products with the vectors.
+    scores: Tile<T>,
+    sums: Tile<T>,
+}
+
+/// The columns in a group. The last group overlaps the one before it.
+const fn columns<T: Term>() -> usize {
+    WORDS * T::LINE / VECTORS
+}
+
+/// Room for eight vectors, laid out for a [`Relay`].
+pub fn interleaved<T: Real>(width: usize) -> Tile<T> {
+    Tile::new(1, width.next_multiple_of(columns::<T>()) * VECTORS)
+}
+
+/// Where an entry of each vector lies in that layout.
+#[inline(always)]
+pub fn places<T: Real>(width: usize, entry: usize) -> [usize; VECTORS] {
+    let (together, end) = (T::LINE / VECTORS, width.next_multiple_of(columns::<T>()));
+    let entry = if entry + columns::<T>() < end { entry } else { entry + end - width };
+    std::array::from_fn(|vector| {
+        (entry / together * VECTORS + vector) * together + entry % together
+    })
+}
+
+/// Whether a line is two registers. With wider ones, the general product keeps up with memory.
+pub fn is_available() -> bool {
+    lanes::<f64>() == WORDS
+}
+
+impl<T: Real> Relay<T> {
+    pub fn new(width: usize) -> Self {
+        let cells = Tile::new(1, width.div_ceil(columns::<T>()) * WORDS * ROWS);
+        Self { cells, scores: Tile::new(ROWS, T::LINE), sums: interleaved(width) }
+    }
+
+    /// Takes these rows less `centre`. `weigh` turns a row's products with the vectors into its
+    /// factors in the sums.
+    #[inline(always)]
+    pub fn take<C: Real>(
+        &mut self,
+        rows: [&[C]; ROWS],
+        centre: &[C],
+        vectors: &Tile<T>,
+        mut weigh: impl FnMut(usize, [f64; VECTORS]) -> [f64; VECTORS],
+    ) {
+        step(self, rows, centre, Some(vectors));
+        for (row, line) in self.scores.values_mut().chunks_exact_mut(T::LINE).enumerate() {
+            let together = T::LINE / VECTORS;
+            let total =
+                |at: usize| line[at * together..][..together].iter().map(|x| x.widen()).sum();
+            let factors = weigh(row, std::array::from_fn(total));
+            (0..T::LINE).for_each(|at| line[at] = T::of(factors[at / together]));
+        }
+    }
+
+    /// The sums over all rows, interleaved.
+    pub fn finish<C: Real>(mut self, centre: &[C]) -> Tile<T> {
+        step(&mut self, [centre; ROWS], centre, None);
+        self.sums
+    }
+}
+
+simd_fn! {
+    fn step<C, T>(
+        simd,
+        relay: &'a mut Relay<T>,
+        rows: [&'a [C]; ROWS],
+        centre: &'a [C],
+        vectors: Option<&'a Tile<T>>,
+    ) {
+        let (width, columns) = (centre.len(), columns::<T>());
+        assert!(size_of::<Line<S, T>>() == 64 && width >= columns);
+        assert!(rows.iter().all(|row| row.len() == width));
+        let len = width.div_ceil(columns);
+        let groups: &mut [Group] = cast_slice_mut(&mut relay.cells.values_mut()[..len * WORDS * ROWS]);
+        let sums: &mut [[Line<S, T>; WORDS]] = cast_slice_mut(&mut relay.sums.values_mut()[..len * WORDS * T::LINE]);
+        let scores: &mut [Line<S, T>] = cast_slice_mut(relay.scores.values_mut());
+        let factors: [Line<S, T>; ROWS] = *scores.first_chunk().expect("a line for each row");
+        scores.fill(Zeroable::zeroed());
+        let vectors: &[[Line<S, T>; WORDS]] = vectors.map_or(&[], |tile| cast_slice(&tile.values()[..len * WORDS * T::LINE]));
+        let (mut vectors, mut first) = (vectors.chunks(RUN), 0);
+        for (groups, sums) in groups.chunks_mut(RUN).zip(sums.chunks_mut(RUN)) {
+            for (group, sums) in groups.iter_mut().zip(sums) {
+                add_to_sums::<S, T>(simd, group, &factors, sums);
+                let start = usize::min(first, width - columns);
+                let (mut centred, mut held) = ([T::zero(); 2 * WORDS], [C::zero(); 2 * WORDS]);
+                // SAFETY: the centre and each row have `width` cells, and the group ends within them.
+                (0..columns).for_each(|at| held[at] = unsafe { *centre.get_unchecked(start + at) });
+                for (out, row) in group.iter_mut().zip(rows) {
+                    for at in 0..columns {
+                        // SAFETY: as above.
+                        centred[at] = T::of((unsafe { *row.get_unchecked(start + at) } - held[at]).widen());
+                    }
+                    *out = super::load(&centred);
+                }
+                first += columns;
+            }
+            if let Some(vectors) = vectors.next() {
+                add_to_scores::<S, T>(simd, groups, vectors, scores);
+            }
+        }
+    }
+}
+
+/// Adds a word of a row, times a line, to `sums`.
+#[inline(always)]
+fn add<S: Simd, T: Real>(simd: S, word: f64, line: Line<S, T>, sums: &mut Line<S, T>) {
+    let word = cast(simd.splat_f64s(word));
+    *sums = [T::fused(simd, word, line[0], sums[0]), T::fused(simd, word, line[1], sums[1])];
+}
+
+#[inline(always)]
+fn plus<S: Simd, T: Real>(simd: S, a: Line<S, T>, b: Line<S, T>) -> Line<S, T> {
+    [T::plus(simd, a[0], b[0]), T::plus(simd, a[1], b[1])]
+}
+
+#[inline(always)]
+fn add_to_sums<S: Simd, T: Real>(
+    simd: S,
+    group: &Group,
+    factors: &[Line<S, T>; ROWS],
+    sums: &mut [Line<S, T>; WORDS],
+) {
+    for (word, sums) in sums.iter_mut().enumerate() {
+        let mut held = Line::<S, T>::zeroed();
+        for row in 0..ROWS {
+            add::<S, T>(simd, group[row][word], factors[row], &mut held);
+        }
+        *sums = plus::<S, T>(simd, *sums, held);
+    }
+}
+
+#[inline(always)]
+fn add_to_scores<S: Simd, T: Real>(
+    simd: S,
+    groups: &[Group],
+    vectors: &[[Line<S, T>; WORDS]],
+    scores: &mut [Line<S, T>],
+) {
+    let mut held = [Line::<S, T>::zeroed(); ROWS];
+    // One flat loop, since the compiler would unroll one over a group and run out of registers.
+    for (word, line) in vectors[..groups.len()].as_flattened().iter().enumerate() {
+        // SAFETY: there are `WORDS` lines for each group.
+        let group = unsafe { groups.get_unchecked(word / WORDS) };
+        for row in 0..ROWS {
+            add::<S, T>(simd, group[row][word % WORDS], *line, &mut held[row]);
+        }
+    }
+    for (scores, held) in scores[..ROWS].iter_mut().zip(held) {
+        *scores = plus::<S, T>(simd, *scores, held);
+    }
+}

@@ -1,0 +1,70 @@
+"""Lanczos on long, contiguous rows, whose late sweeps may be made in float32."""
+
+import numpy as np
+import pytest
+from support import assert_promise, normal, planted
+
+import eckart
+
+D = 300
+
+
+def falling(n, d=D, power=0.5):
+    return normal(n, d) * np.arange(1, d + 1) ** -power
+
+
+def skewed(size, choices):
+    chances = 1 / np.arange(1, choices + 1)
+    return np.sort(np.random.default_rng(0).choice(choices, size, p=chances / chances.sum()))
+
+
+def late_direction():
+    X = falling(2000)
+    X[:, -1], X[-3] = 0, 0
+    X[-3, -1] = 25
+    return X
+
+
+# In float32 the equal terms of the first three round the same way. The flat one restarts its basis.
+KINDS = {
+    "one-hot": lambda: 0.1 * np.eye(D)[skewed(9000, D)],
+    "repeated rows": lambda: falling(200)[skewed(9000, 200)],
+    "blocks": lambda: np.kron(np.diag(np.arange(1, 61) ** -0.4), np.full((100, 5), 0.1)),
+    "flat": lambda: normal(3000, 700),
+    "heavy tails": lambda: np.random.default_rng(0).standard_cauchy((2000, D)),
+    "ties": lambda: planted(1000, D, 0.8 ** (np.arange(D) // 6)),
+    "late direction": late_direction,
+    "far from the origin": lambda: falling(2000) + 1e9,
+    "beyond float32": lambda: falling(2000) * 1e60,
+}
+
+
+@pytest.mark.parametrize("k", [1, 10, 25])
+@pytest.mark.parametrize("kind", KINDS)
+def test_cheaper_sweeps_keep_the_promise(kind, k):
+    X = KINDS[kind]()
+    model = eckart.pca(X, k, solver="lanczos")
+    assert model.report.solver == "lanczos"
+    assert_promise(model, X)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("extra", range(9))
+def test_every_remainder_of_rows_and_columns(dtype, extra):
+    n, d = 1201 + extra, 256 + 17 * extra
+    X = (falling(2 * n, d + 1)[:, ::-1] + 1e4).astype(dtype, order="C")[::-2, 1:]
+    assert_promise(eckart.pca(X, 5, solver="lanczos", scale=extra == 8), X, scale=extra == 8)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_absent_row_may_hold_nan(dtype):
+    X, weights = falling(1000).astype(dtype), np.arange(1000) % 4
+    given = np.where(weights[:, None] > 0, X, np.nan)
+    model = eckart.pca(given, 5, solver="lanczos", weights=weights + 0.0, missing="drop")
+    assert_promise(model, X, weights=weights)
+
+
+def test_a_very_light_row_may_exceed_float32():
+    X, weights = falling(1000), np.ones(1000)
+    X[7], weights[7] = 1e45 * X[7], 1e-90
+    assert_promise(eckart.pca(X, 5, solver="lanczos", weights=weights), X, weights=weights)
