@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, s};
 
+use super::goal::NULL;
 use super::krylov::Apply;
 use super::lanczos::{self, Outcome, Products};
 use super::operator::Operator;
@@ -149,6 +150,7 @@ fn iterate(plan: &Plan, operator: &Operator, (frame, goal): (&Frame, &Goal)) -> 
     let products = Products {
         apply: &|vectors| operator.normal_product(vectors),
         precision: operator.precision,
+        null: NULL * NULL,
         cheaper: operator.gains_from_single().then_some((in_single, SINGLE_ERROR * frame.total)),
     };
     lanczos::leading(products, &plan.lanczos, goal, None)
@@ -158,7 +160,7 @@ fn iterate(plan: &Plan, operator: &Operator, (frame, goal): (&Frame, &Goal)) -> 
 /// which the product magnifies.
 fn other_side(mut spectrum: Spectrum, operator: &Operator, goal: &Goal) -> Result<Spectrum> {
     let wanted = &spectrum.values[..goal.count_among(&spectrum.values)];
-    let count = wanted.iter().take_while(|&&value| value > super::goal::NULL * wanted[0]).count();
+    let count = wanted.iter().take_while(|&&value| value > NULL * wanted[0]).count();
     let left = &spectrum.vectors.slice(s![.., ..count]) / &Array1::from(wanted[..count].to_vec());
     let null = count..wanted.len();
     spectrum.values[null].fill(0.0);

@@ -13,6 +13,9 @@ use super::{Goal, Report, Spectrum, stable};
 use crate::linalg::{inner, leading_eigenpairs, product};
 use crate::{Precision, Result, Solver, pool};
 
+/// An eigenvalue this far below the largest says nothing of how small it really is.
+const LOST: f64 = 25.0 * GRAM_NOISE;
+
 /// The spectrum behind `gram`, or `None` if it must be formed again in `f64`.
 ///
 /// Without an operator there is no second pass, and small values keep the error of the first.
@@ -49,8 +52,7 @@ pub(super) fn solve(
             return Ok(None);
         }
         let mut is_accurate = spread >= goal.resolvable();
-        // A spread near the rounding says nothing of how small the value really is.
-        let least = goal.resolvable().powi(2).max(25.0 * GRAM_NOISE);
+        let least = goal.resolvable().powi(2).max(LOST);
         let is_near = (least..goal.resolvable()).contains(&spread);
         if let Some(operator) = operator.filter(|_| is_near && goal.precision == Precision::Double)
         {
@@ -102,8 +104,9 @@ pub(super) fn leading(
         let goal = Goal { residual_tol: share * goal.residual_tol, ..*goal };
         let iterate = || {
             let apply = |vectors: ArrayView2<f64>| product(gram.view(), vectors);
+            let (precision, null) = (Precision::Double, LOST);
             lanczos::leading(
-                Products { apply: &apply, precision: Precision::Double, cheaper: None },
+                Products { apply: &apply, precision, null, cheaper: None },
                 &plan,
                 &goal,
                 near,

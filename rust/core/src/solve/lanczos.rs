@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
-use super::goal::{NULL, RESOLVABLE_IN_SINGLE};
+use super::goal::RESOLVABLE_IN_SINGLE;
 use super::krylov::{Apply, Krylov};
 use super::plan::{Lanczos, factorisation};
 use super::{Goal, Spectrum};
@@ -27,6 +27,8 @@ const LEEWAY: f64 = 0.25;
 pub(super) struct Products<'a> {
     pub apply: &'a Apply<'a>,
     pub precision: Precision,
+    /// An eigenvalue this far below the largest is their rounding.
+    pub null: f64,
     /// A faster one, whose error on a unit vector is at most this times the vector's singular value.
     /// A wanted vector holds less and less of each later block, so late products need fewer digits.
     pub cheaper: Option<(&'a Apply<'a>, f64)>,
@@ -221,7 +223,7 @@ impl<'a> Run<'a> {
     fn judge(&self, krylov: &Krylov, ritz: &Eigenpairs) -> Verdict {
         let (values, block, known) = (&ritz.values, self.plan.block, self.found.len());
         let top = values[0];
-        if top <= NULL * NULL * self.found.first().unwrap_or(&0.0) {
+        if top <= self.products.null * self.found.first().unwrap_or(&0.0) {
             return Verdict::Converged { count: 0, reach: Reach::Goal, residual: 0.0 };
         }
         let Some(wanted) = self.wanted(values) else {
