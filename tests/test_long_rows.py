@@ -39,10 +39,11 @@ KINDS = {
 }
 
 
+@pytest.mark.parametrize("orient", [np.asarray, np.transpose])
 @pytest.mark.parametrize("k", [1, 10, 25])
 @pytest.mark.parametrize("kind", KINDS)
-def test_cheaper_sweeps_keep_the_promise(kind, k):
-    X = KINDS[kind]()
+def test_cheaper_sweeps_keep_the_promise(kind, k, orient):
+    X = orient(KINDS[kind]())
     model = eckart.pca(X, k, solver="lanczos")
     assert model.report.solver == "lanczos"
     assert_promise(model, X)
@@ -68,3 +69,17 @@ def test_a_very_light_row_may_exceed_float32():
     X, weights = falling(1000), np.ones(1000)
     X[7], weights[7] = 1e45 * X[7], 1e-90
     assert_promise(eckart.pca(X, 5, solver="lanczos", weights=weights), X, weights=weights)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("shape", "order"), [((603, 589), "F"), ((589, 603), "C"), ((301, 900), "F")]
+)
+@pytest.mark.parametrize("least_weight", [None, 0, 1])
+def test_either_side_may_have_the_contiguous_rows(dtype, shape, order, least_weight):
+    X = (falling(*shape) + 100 * np.arange(shape[1])).astype(dtype, order=order)
+    X[:, 0], X[:, 7] = 3, 0
+    weights = None if least_weight is None else least_weight + np.arange(len(X)) % 3
+    for scale in (False, True):
+        model = eckart.pca(X, 6, solver="lanczos", weights=weights, scale=scale)
+        assert_promise(model, X, weights=weights, scale=scale)

@@ -101,8 +101,7 @@ impl<'a> Centred<'a> {
     pub fn can_narrow(&self) -> bool {
         // The cells of a very light row have no bound.
         let is_bounded = |roots: &[f64]| roots.iter().all(|&root| root == 0.0 || root > 1e-10);
-        !self.transposed
-            && has_long_rows(self.batch)
+        has_long_rows(self.batch, self.transposed)
             && self.scaling.suits(Precision::Single)
             && self.roots().is_none_or(is_bounded)
     }
@@ -112,11 +111,11 @@ impl<'a> Centred<'a> {
         vectors: ArrayView2<f64>,
         precision: Precision,
     ) -> Option<Result<Array2<f64>>> {
-        if self.transposed || !(VECTORS / 2 + 1..=VECTORS).contains(&vectors.ncols()) {
+        if !(VECTORS / 2 + 1..=VECTORS).contains(&vectors.ncols()) {
             return None;
         }
         with_real!(self.batch.precision(), C => {
-            let rows = LongRows::<C>::new(self.batch, self.scaling, precision)?;
+            let rows = LongRows::<C>::new(self.batch, self.scaling, self.transposed, precision)?;
             Some(with_real!(precision, T => rows.normal_product::<T>(vectors)))
         })
     }

@@ -8,7 +8,7 @@ use super::margins::{Margins, Sums};
 use super::reader::summing_share;
 use super::{Batch, Scaling};
 use crate::linalg::Tile;
-use crate::linalg::relay::{self, ROWS, Relay, VECTORS, interleaved, places};
+use crate::linalg::relay::{self, Centre, ROWS, Relay, VECTORS, interleaved, places};
 use crate::{Precision, Real, Result, pool, with_real};
 
 /// Shorter rows do not repay the work between the two products.
@@ -16,37 +16,48 @@ const SHORTEST: usize = 256;
 /// The rows in one sum, whose rounding piles up if they are equal.
 const LONGEST_SHARE: usize = 1020;
 
-/// The matrix `A`, from cells of type `C`.
+/// The matrix `A` or its transpose, from cells of type `C`.
 pub(crate) struct LongRows<'a, C> {
     cells: ArrayView2<'a, C>,
-    /// What a cell can hold of the centre. The margins have the rest.
+    /// What a cell can hold of each mean. The margins have the rest.
     centre: Vec<C>,
     margins: Margins<'a>,
+    transposed: bool,
 }
 
-/// Whether the batch has such rows, and this processor the kernel.
-pub(crate) fn has_long_rows(batch: &Batch) -> bool {
-    let across =
-        with_real!(batch.precision(), C => batch.view::<C>().map(|cells| cells.strides()[1]));
-    across == Some(1) && batch.shape().1 >= SHORTEST && relay::is_available()
+/// Whether the batch or its transpose has such rows, and this processor the kernel.
+pub(crate) fn has_long_rows(batch: &Batch, transposed: bool) -> bool {
+    let across = usize::from(!transposed);
+    let is_long = with_real!(batch.precision(), C => batch.view::<C>().is_some_and(|cells| {
+        cells.strides()[across] == 1 && cells.shape()[across] >= SHORTEST
+    }));
+    // The cells of an absent row may be NaN, and only a whole contiguous row can be skipped.
+    let is_whole = || !transposed || batch.weights().is_none_or(|weights| !weights.contains(&0.0));
+    is_long && relay::is_available() && is_whole()
 }
 
 impl<'a, C: Real> LongRows<'a, C> {
     /// `None` unless the cells and the scaling allow products in this precision.
-    pub fn new(batch: &'a Batch, scaling: &'a Scaling, precision: Precision) -> Option<Self> {
-        let cells =
-            batch.view::<C>().filter(|_| has_long_rows(batch) && scaling.suits(precision))?;
+    pub fn new(
+        batch: &'a Batch,
+        scaling: &'a Scaling,
+        transposed: bool,
+        precision: Precision,
+    ) -> Option<Self> {
         // A difference in `f32` would round what `f64` products keep.
-        if C::PRECISION == Precision::Single && precision == Precision::Double {
-            return None;
-        }
+        let is_precise = C::PRECISION == Precision::Double || precision == Precision::Single;
+        let is_sound = is_precise && has_long_rows(batch, transposed) && scaling.suits(precision);
+        let mut cells = batch.view::<C>().filter(|_| is_sound)?;
         let centre: Vec<C> = scaling.origin.iter().map(|&origin| C::of(origin)).collect();
         let mut margins = Margins::new(scaling, batch.weights());
         let parts = centre.iter().zip(&scaling.low);
         for (offset, (held, low)) in margins.across.offsets.to_mut().iter_mut().zip(parts) {
             *offset = *offset - held.widen() + low;
         }
-        Some(Self { cells, centre, margins })
+        if transposed {
+            (cells, margins) = (cells.reversed_axes(), margins.transposed());
+        }
+        Some(Self { cells, centre, margins, transposed })
     }
 
     /// `Aᵀ·A·vectors`, for at most [`VECTORS`] of them.
@@ -74,25 +85,36 @@ impl<'a, C: Real> LongRows<'a, C> {
     }
 
     fn part<T: Real>(&self, share: Range<usize>, vectors: &Tile<T>, shift: &[f64]) -> Sums<T> {
-        let (mut relay, mut offsets) = (Relay::new(self.centre.len()), vec![0.0; VECTORS]);
+        let (mut relay, mut offsets) = (Relay::new(self.cells.ncols()), vec![0.0; VECTORS]);
+        let (down, cells) =
+            (&self.margins.down, |row| self.cells.row(row).to_slice().expect("contiguous"));
+        // It stands in for a missing row with a factor of zero, so it must be finite.
+        let filler = if self.transposed { cells(share.start) } else { &self.centre };
         // Rows from distant parts of the share make a few unbroken streams.
         let apart = share.len().div_ceil(ROWS);
         for first in share.start..share.start + apart {
-            let (mut rows, mut weights) = ([&self.centre[..]; ROWS], [0.0; ROWS]);
-            for (at, row) in (first..share.end).step_by(apart).enumerate() {
-                weights[at] = self.margins.down.factor(row).powi(2);
-                // The cells of an absent row may be NaN.
-                if weights[at] > 0.0 {
-                    rows[at] = self.cells.row(row).to_slice().expect("contiguous");
-                }
+            let (mut rows, mut means, mut margins) =
+                ([filler; ROWS], [C::zero(); ROWS], [(0.0, 0.0); ROWS]);
+            let present = (first..share.end).step_by(apart).filter(|&row| down.factor(row) > 0.0);
+            for (at, row) in present.enumerate() {
+                (rows[at], margins[at]) =
+                    (cells(row), (down.offset(row), down.factor(row).powi(2)));
+                means[at] = if self.transposed { self.centre[row] } else { C::zero() };
             }
-            relay.take(rows, &self.centre, vectors, |row, scores| {
-                let factors: [f64; VECTORS] =
-                    std::array::from_fn(|at| (scores[at] - shift[at]) * weights[row]);
-                offsets.iter_mut().zip(factors).for_each(|(sum, factor)| *sum += factor);
+            let centre =
+                if self.transposed { Centre::Rows(means) } else { Centre::Columns(&self.centre) };
+            relay.take(rows, centre, vectors, |at, scores| {
+                let (offset, weight) = margins[at];
+                let factors = std::array::from_fn(|vector| {
+                    (scores[vector] - offset * shift[vector]) * weight
+                });
+                offsets
+                    .iter_mut()
+                    .zip(factors)
+                    .for_each(|(sum, factor): (_, f64)| *sum += offset * factor);
                 factors
             });
         }
-        Sums { stored: relay.finish(&self.centre), offsets }
+        Sums { stored: relay.finish(filler), offsets }
     }
 }

@@ -7,7 +7,7 @@
 use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
 use pulp::Simd;
 
-use super::{Tile, lanes, simd_fn};
+use super::{Tile, lanes, load, simd_fn};
 use crate::{Real, Term};
 
 /// The rows that are multiplied together, and the vectors that they meet.
@@ -20,6 +20,14 @@ const RUN: usize = 16;
 
 type Group = [[f64; WORDS]; ROWS];
 type Line<S, T> = [<T as Term>::Vector<S>; 2];
+type Lines<S, T> = [Line<S, T>; WORDS];
+
+/// What is taken from the cells: a value for each column, or one for each row.
+#[derive(Clone, Copy)]
+pub enum Centre<'a, C> {
+    Columns(&'a [C]),
+    Rows([C; ROWS]),
+}
 
 /// A product in progress, in precision `T`.
 pub struct Relay<T> {
@@ -67,7 +75,7 @@ impl<T: Real> Relay<T> {
     pub fn take<C: Real>(
         &mut self,
         rows: [&[C]; ROWS],
-        centre: &[C],
+        centre: Centre<C>,
         vectors: &Tile<T>,
         mut weigh: impl FnMut(usize, [f64; VECTORS]) -> [f64; VECTORS],
     ) {
@@ -81,9 +89,9 @@ impl<T: Real> Relay<T> {
         }
     }
 
-    /// The sums over all rows, interleaved.
-    pub fn finish<C: Real>(mut self, centre: &[C]) -> Tile<T> {
-        step(&mut self, [centre; ROWS], centre, None);
+    /// The sums over all rows, interleaved. `filler` is any row.
+    pub fn finish<C: Real>(mut self, filler: &[C]) -> Tile<T> {
+        step(&mut self, [filler; ROWS], Centre::Columns(filler), None);
         self.sums
     }
 }
@@ -93,39 +101,61 @@ simd_fn! {
         simd,
         relay: &'a mut Relay<T>,
         rows: [&'a [C]; ROWS],
-        centre: &'a [C],
+        centre: Centre<'a, C>,
         vectors: Option<&'a Tile<T>>,
     ) {
-        let (width, columns) = (centre.len(), columns::<T>());
-        assert!(size_of::<Line<S, T>>() == 64 && width >= columns);
-        assert!(rows.iter().all(|row| row.len() == width));
-        let len = width.div_ceil(columns);
-        let groups: &mut [Group] = cast_slice_mut(&mut relay.cells.values_mut()[..len * WORDS * ROWS]);
-        let sums: &mut [[Line<S, T>; WORDS]] = cast_slice_mut(&mut relay.sums.values_mut()[..len * WORDS * T::LINE]);
-        let scores: &mut [Line<S, T>] = cast_slice_mut(relay.scores.values_mut());
-        let factors: [Line<S, T>; ROWS] = *scores.first_chunk().expect("a line for each row");
-        scores.fill(Zeroable::zeroed());
-        let vectors: &[[Line<S, T>; WORDS]] = vectors.map_or(&[], |tile| cast_slice(&tile.values()[..len * WORDS * T::LINE]));
-        let (mut vectors, mut first) = (vectors.chunks(RUN), 0);
-        for (groups, sums) in groups.chunks_mut(RUN).zip(sums.chunks_mut(RUN)) {
-            for (group, sums) in groups.iter_mut().zip(sums) {
-                add_to_sums::<S, T>(simd, group, &factors, sums);
-                let start = usize::min(first, width - columns);
-                let (mut centred, mut held) = ([T::zero(); 2 * WORDS], [C::zero(); 2 * WORDS]);
-                // SAFETY: the centre and each row have `width` cells, and the group ends within them.
-                (0..columns).for_each(|at| held[at] = unsafe { *centre.get_unchecked(start + at) });
-                for (out, row) in group.iter_mut().zip(rows) {
-                    for at in 0..columns {
-                        // SAFETY: as above.
-                        centred[at] = T::of((unsafe { *row.get_unchecked(start + at) } - held[at]).widen());
-                    }
-                    *out = super::load(&centred);
+        // Each kind of centre gets a loop of its own.
+        match centre {
+            Centre::Columns(centre) => {
+                assert_eq!(centre.len(), rows[0].len());
+                // SAFETY: `sweep` asks only for columns of the rows, and the centre has as many.
+                sweep(simd, relay, rows, vectors, |_, column| unsafe { *centre.get_unchecked(column) })
+            }
+            Centre::Rows(centre) => sweep(simd, relay, rows, vectors, |row, _| centre[row]),
+        }
+    }
+}
+
+#[inline(always)]
+fn sweep<S: Simd, C: Real, T: Real>(
+    simd: S,
+    Relay { cells, scores, sums }: &mut Relay<T>,
+    rows: [&[C]; ROWS],
+    vectors: Option<&Tile<T>>,
+    centre: impl Fn(usize, usize) -> C,
+) {
+    let (width, columns) = (rows[0].len(), columns::<T>());
+    assert!(size_of::<Line<S, T>>() == 64 && width >= columns);
+    assert!(rows.iter().all(|row| row.len() == width));
+    let words = width.div_ceil(columns) * WORDS;
+    let groups: &mut [Group] = cast_slice_mut(&mut cells.values_mut()[..words * ROWS]);
+    let sums: &mut [Lines<S, T>] = cast_slice_mut(&mut sums.values_mut()[..words * T::LINE]);
+    let vectors = vectors.map_or(&[][..], |tile| &tile.values()[..words * T::LINE]);
+    let scores: &mut [Line<S, T>] = cast_slice_mut(scores.values_mut());
+    let factors: [Line<S, T>; ROWS] = *scores.first_chunk().expect("a line for each row");
+    scores.fill(Zeroable::zeroed());
+    let (mut vectors, mut first) = (vectors.chunks(RUN * WORDS * T::LINE), 0);
+    for (groups, sums) in groups.chunks_mut(RUN).zip(sums.chunks_mut(RUN)) {
+        for (group, sums) in groups.iter_mut().zip(sums) {
+            add_to_sums::<S, T>(simd, group, &factors, sums);
+            let (start, mut held) =
+                (usize::min(first, width - columns), [[C::zero(); 2 * WORDS]; ROWS]);
+            for (row, held) in held.iter_mut().enumerate() {
+                (0..columns).for_each(|at| held[at] = centre(row, start + at));
+            }
+            for ((out, row), held) in group.iter_mut().zip(rows).zip(held) {
+                let mut centred = [T::zero(); 2 * WORDS];
+                for at in 0..columns {
+                    // SAFETY: each row has `width` cells, and the group ends within them.
+                    let cell = unsafe { *row.get_unchecked(start + at) };
+                    centred[at] = T::of((cell - held[at]).widen());
                 }
-                first += columns;
+                *out = load(&centred);
             }
-            if let Some(vectors) = vectors.next() {
-                add_to_scores::<S, T>(simd, groups, vectors, scores);
-            }
+            first += columns;
+        }
+        if let Some(vectors) = vectors.next() {
+            add_to_scores::<S, T>(simd, groups, cast_slice(vectors), scores);
         }
     }
 }
@@ -147,7 +177,7 @@ fn add_to_sums<S: Simd, T: Real>(
     simd: S,
     group: &Group,
     factors: &[Line<S, T>; ROWS],
-    sums: &mut [Line<S, T>; WORDS],
+    sums: &mut Lines<S, T>,
 ) {
     for (word, sums) in sums.iter_mut().enumerate() {
         let mut held = Line::<S, T>::zeroed();
@@ -162,7 +192,7 @@ fn add_to_sums<S: Simd, T: Real>(
 fn add_to_scores<S: Simd, T: Real>(
     simd: S,
     groups: &[Group],
-    vectors: &[[Line<S, T>; WORDS]],
+    vectors: &[Lines<S, T>],
     scores: &mut [Line<S, T>],
 ) {
     let mut held = [Line::<S, T>::zeroed(); ROWS];

@@ -107,13 +107,17 @@ fn run(
     (frame, goal): (&Frame, &Goal),
     report: &mut Report,
 ) -> Result<Option<Spectrum>> {
-    let mut spectrum = None;
     if plan.solver == Solver::Lanczos {
         pool::begin("lanczos", None);
-        match iterate(plan, operator, (frame, goal))? {
+        let turned = plan.turned.then(|| operator.turned());
+        let operator = turned.as_ref().unwrap_or(operator);
+        let outcome = iterate(plan, operator, (frame, goal))?;
+        report.sweeps += turned.as_ref().map_or(0, |turned| turned.sweeps.get());
+        match outcome {
             Outcome::Found(found, residual) => {
                 report.workspace = 8 * operator.dim() * plan.lanczos.capacity(found.values.len());
-                (spectrum, report.residual) = (Some(found), residual);
+                report.residual = residual;
+                return Ok(Some(found));
             }
             Outcome::NeedsDouble => return Ok(None),
             Outcome::TooDear => {
@@ -121,10 +125,9 @@ fn run(
             }
         }
     }
-    if spectrum.is_none() {
-        ensure_gram(operator.dim(), 3.0)?;
-    }
-    if spectrum.is_none() && plan.rough {
+    ensure_gram(operator.dim(), 3.0)?;
+    let mut spectrum = None;
+    if plan.rough {
         report.escalate(Solver::Gram, "its cells are rounded to 16 bits");
         spectrum = rough::solve(operator, frame.total, goal, report)?;
         if spectrum.is_none() {
@@ -136,13 +139,7 @@ fn run(
         pool::begin("eigenpairs", None);
         spectrum = gram::solve(gram.insert(made), Some(operator), goal, report)?;
     }
-    spectrum
-        .map(
-            |spectrum| {
-                if plan.transposed { other_side(spectrum, operator, goal) } else { Ok(spectrum) }
-            },
-        )
-        .transpose()
+    spectrum.map(|spectrum| right_side(spectrum, operator, goal)).transpose()
 }
 
 fn iterate(plan: &Plan, operator: &Operator, (frame, goal): (&Frame, &Goal)) -> Result<Outcome> {
@@ -153,12 +150,20 @@ fn iterate(plan: &Plan, operator: &Operator, (frame, goal): (&Frame, &Goal)) -> 
         null: NULL * NULL,
         cheaper: operator.gains_from_single().then_some((in_single, SINGLE_ERROR * frame.total)),
     };
-    lanczos::leading(products, &plan.lanczos, goal, None)
+    Ok(match lanczos::leading(products, &plan.lanczos, goal, None)? {
+        Outcome::Found(found, residual) => {
+            Outcome::Found(right_side(found, operator, goal)?, residual)
+        }
+        other => other,
+    })
 }
 
-/// Turns left singular vectors into right ones. Each is then cleared of the larger ones before it,
-/// which the product magnifies.
-fn other_side(mut spectrum: Spectrum, operator: &Operator, goal: &Goal) -> Result<Spectrum> {
+/// Turns the left singular vectors of a transposed operator into right ones. Each is then cleared of
+/// the larger ones before it, which the product magnifies.
+fn right_side(mut spectrum: Spectrum, operator: &Operator, goal: &Goal) -> Result<Spectrum> {
+    if !operator.transposed {
+        return Ok(spectrum);
+    }
     let wanted = &spectrum.values[..goal.count_among(&spectrum.values)];
     let count = wanted.iter().take_while(|&&value| value > NULL * wanted[0]).count();
     let left = &spectrum.vectors.slice(s![.., ..count]) / &Array1::from(wanted[..count].to_vec());

@@ -8,11 +8,12 @@ use crate::data::{Centred, RoughGram, Scaling};
 use crate::linalg::inner;
 use crate::{Pass, Precision, Result, Rows, pool};
 
-/// Products with `A`, or with `Aᵀ` where that has fewer columns and the rows are in memory.
+/// Products with `A`, or with `Aᵀ` if the rows are in memory.
 pub(super) struct Operator<'a> {
     rows: &'a dyn Rows,
     scaling: &'a Scaling,
     local: Option<Centred<'a>>,
+    pub transposed: bool,
     pub precision: Precision,
     pub sweeps: Cell<usize>,
 }
@@ -25,7 +26,12 @@ impl<'a> Operator<'a> {
         precision: Precision,
     ) -> Self {
         let local = rows.in_memory().map(|batch| Centred::new(batch, scaling, transposed));
-        Self { rows, scaling, local, precision, sweeps: Cell::new(0) }
+        Self { rows, scaling, local, transposed, precision, sweeps: Cell::new(0) }
+    }
+
+    /// The operator of the other side, with a count of its own. The rows are in memory.
+    pub fn turned(&self) -> Self {
+        Self::new(self.rows, self.scaling, !self.transposed, self.precision)
     }
 
     /// The length of the vectors that it multiplies.

@@ -12,6 +12,9 @@ const MANY_ROWS: usize = 1 << 22;
 /// Stands in for the count that a variance target needs, until Lanczos has a better guess.
 const LIKELY_COUNT: usize = 40;
 
+/// What a step and its sweep hold beside the Lanczos basis.
+const SPARE_VECTORS: usize = 100;
+
 /// What it costs to share out a sweep. A cheaper one takes twice as long on one thread instead.
 const WAKING: f64 = 8e6;
 
@@ -22,6 +25,8 @@ pub(super) struct Plan {
     pub reason: &'static str,
     /// Whether to work with `AAᵀ`.
     pub transposed: bool,
+    /// Whether Lanczos works on the other, longer side.
+    pub turned: bool,
     /// Whether a Gram matrix is first tried from rounded cells.
     pub rough: bool,
     pub precision: Precision,
@@ -112,8 +117,6 @@ struct Problem<'a> {
     is_single: bool,
     /// Whether the tolerance is no tighter than that of `f32`.
     is_loose: bool,
-    /// Whether eight vectors fill the registers in `f32` too.
-    has_long_rows: bool,
 }
 
 impl Problem<'_> {
@@ -166,19 +169,19 @@ impl Problem<'_> {
             + (1.0 + mendings) * eigensolve(self.dim, found)
     }
 
-    fn lanczos(&self, budget: f64) -> Lanczos {
+    /// Long rows are swept faster, and fill the registers with eight vectors in `f32` too.
+    fn lanczos(&self, budget: f64, has_long_rows: bool) -> Lanczos {
         let (dim, lead) = (self.dim, if self.is_loose { 7.0 } else { 11.0 });
         let [narrow, wide] = [8, 16].map(|line| {
             // A dear reading should carry more vectors, while they leave room to iterate.
             let most_lines = (dim.saturating_sub(self.count) / (8 * line)).clamp(1, 8);
             let lines = ((self.read() / self.products(line) / 4.0) as usize).clamp(1, most_lines);
             let sweep = self.sweep(self.products(line) * lines as f64);
+            let sweep = if has_long_rows { 0.7 * sweep } else { sweep };
             let sweep = sweep + sweep.min(WAKING);
             Lanczos { dim, block: lines * line, sweep, budget, lead }
         });
-        if self.is_single
-            && !self.has_long_rows
-            && wide.cost(self.count) < 1.1 * narrow.cost(self.count)
+        if self.is_single && !has_long_rows && wide.cost(self.count) < 1.1 * narrow.cost(self.count)
         {
             wide
         } else {
@@ -203,8 +206,7 @@ pub(super) fn plan(
     };
     let is_single = precision == Precision::Single;
     let is_loose = options.tol.map_or(profile.precision == Precision::Single, |tol| tol >= 1e-5);
-    let has_long_rows = !transposed && in_memory.is_some_and(has_long_rows);
-    let problem = Problem { profile, long, dim, count, is_single, is_loose, has_long_rows };
+    let problem = Problem { profile, long, dim, count, is_single, is_loose };
 
     // The other routes need a pass for the means, which the tall exact Gram route has built in.
     let means = if transposed { 0.0 } else { 2.0 * problem.read() };
@@ -221,7 +223,18 @@ pub(super) fn plan(
         (false, true) => rounded,
         (false, false) => exact,
     };
-    let mut lanczos = problem.lanczos(gram);
+    let is_long = |transposed| in_memory.is_some_and(|batch| has_long_rows(batch, transposed));
+    let mut lanczos = problem.lanczos(gram, is_long(transposed));
+    // Contiguous rows are read once in a sweep, and columns twice. That repays longer vectors, as
+    // long as they add little to the memory of the input.
+    let added = 8.0 * (lanczos.capacity(count) + SPARE_VECTORS) as f64 * (long - dim) as f64;
+    let turned = matches!(options.rank, Rank::Count(_))
+        && lanczos.has_room(count)
+        && in_memory.is_some_and(|batch| added <= 0.1 * batch.bytes())
+        && is_long(!transposed);
+    if turned {
+        lanczos = Problem { long: dim, dim: long, ..problem }.lanczos(gram, true);
+    }
 
     let (solver, reason) = match options.solver {
         Some(Solver::Lanczos) if !lanczos.has_room(count) => {
@@ -241,7 +254,7 @@ pub(super) fn plan(
     let job = || format!("{count} components of {columns} columns; ask for fewer components");
     if solver == Solver::Lanczos {
         memory::ensure(
-            outputs + (lanczos.capacity(count) + 8 * lanczos.block) as f64 * dim as f64,
+            outputs + (lanczos.capacity(count) + 8 * lanczos.block) as f64 * lanczos.dim as f64,
             job,
         )?;
     } else {
@@ -253,5 +266,5 @@ pub(super) fn plan(
     let is_exact_gram = solver != Solver::Lanczos && !rough;
     let precision =
         if is_single && is_exact_gram && gains_little() { Precision::Double } else { precision };
-    Ok(Plan { solver, reason, transposed, rough, precision, lanczos })
+    Ok(Plan { solver, reason, transposed, turned, rough, precision, lanczos })
 }
