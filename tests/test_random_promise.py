@@ -30,7 +30,7 @@ START = int(os.environ.get("ECKART_FUZZ_START", "0"))
 CASES = int(os.environ.get("ECKART_FUZZ_CASES", "200"))
 SIZE = int(os.environ.get("ECKART_FUZZ_SIZE", "1"))
 # Seeds that have found faults.
-KEPT = {1406, 2062, 3606, 60389, 207124}
+KEPT = {1406, 2062, 3606, 60389, 207124, 408190, 408201}
 KEPT_STRUCTURED = {340, 928, 2116, 3698, 3988, 202202, 401327}
 KEPT_GIVEN = {202299}
 KEPT_MOMENTS = {60132}
@@ -185,11 +185,14 @@ def test_promise(seed):
     assert_within(error, (1e-5 if single else 1e-13) * reach, "scores")
     assert_same_bits(pickle.loads(pickle.dumps(model)), model)
 
-    if 1e-15 < unit < 1e15 and reach < 1e19:  # squares of others leave the range of float32
+    if 1e-15 < unit < 1e15:  # squares of others leave the range of float32
         rows = exact.rows / unit
         residuals = rows - rows @ model.components.T @ model.components
         distances = np.sqrt(np.asarray(model.projection_error(given), float)) / unit
-        error = abs(distances - np.linalg.norm(residuals, axis=1))
+        expected = np.linalg.norm(residuals, axis=1)
+        # The square of an absent row's distance has no bound, and may rightly overflow float32.
+        overflows = single & np.isposinf(distances) & (expected * unit > 2.0**64)
+        error = abs(distances - expected)[~overflows]
         assert_within(error, (1e-5 if single else 1e-13) * reach / unit, "distances")
         left = squares[model.n_components :].sum()
         error = abs(model.discarded_variance / unit**2 * exact.divisor - left)

@@ -132,7 +132,8 @@ def test_weights_are_routed_through_a_pipeline(cls):
     with config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(cls(2).set_fit_request(sample_weight=True))
         scores = pipeline.fit_transform(X, sample_weight=weights)
-    assert_close(scores, cls(2).fit(X, sample_weight=weights).transform(X))
+    model = eckart.pca(X, 2, weights=weights, center=cls is not TruncatedSVD)
+    assert_close(scores, model.transform(X))
 
 
 def test_grid_search_in_two_processes():
