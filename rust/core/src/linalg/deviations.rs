@@ -135,18 +135,18 @@ impl<T: Real> Pass<'_, '_, T> {
         let height = if columns <= 32 { 48 } else { 64 };
         let (blocks, mut band) = (Blocks::new(columns, lanes), Tile::<T>::new(height, columns));
         let ((start, stride), roots) = (self.from, self.roots);
-        // Fetching is spread over the whole product, and stays a little more than a band ahead.
+        // Fetching never pauses, even while a band is centred, and stays over a band ahead.
+        let steps = columns.div_ceil(2 * lanes) + blocks.steps();
         let row_bytes = stride * size_of::<T>() as isize;
-        let (pace, lead) =
-            (row_bytes / blocks.steps() as isize + 1, height as isize * row_bytes + 2048);
+        let (pace, lead) = (row_bytes / steps as isize + 1, height as isize * row_bytes + 2048);
         self.totals.values_mut().fill(T::zero());
         for first in (0..self.rows).step_by(height) {
             let rows = height.min(self.rows - first);
             self.from.0 = start.wrapping_offset(first as isize * stride);
             self.to = Some((band.values_mut().as_mut_ptr(), band.stride() as isize));
             self.roots = roots.map(|roots| &roots[first..]);
-            self.across(simd, (0..rows).step_by(1), &mut Ahead::default());
             let hints = &mut Hints::along(self.from.0.cast::<u8>().wrapping_offset(lead), pace);
+            self.across(simd, (0..rows).step_by(1), &mut Ahead::default(), Some(hints));
             blocks.add(simd, (&band, rows), products, hints);
         }
         self.join_last::<S>();
@@ -173,23 +173,29 @@ impl<T: Real> Pass<'_, '_, T> {
                 Some(_) => (index * band..self.rows.min((index + 1) * band)).step_by(1),
                 None => (index..self.rows).step_by(bands),
             };
-            self.across(simd, rows, ahead);
+            self.across(simd, rows, ahead, None);
         }
         self.join_last::<S>();
     }
 
-    /// Sums every vector of columns over these rows.
+    /// Sums every vector of columns over these rows. It takes a hint for each two vectors.
     #[inline(always)]
-    fn across<S: Simd>(&mut self, simd: S, rows: StepBy<Range<usize>>, ahead: &mut Ahead) {
+    fn across<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: StepBy<Range<usize>>,
+        ahead: &mut Ahead,
+        mut hints: Option<&mut Hints>,
+    ) {
         let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
         let (slots, work) = (self.origin.len().div_ceil(lanes), rows.len() * lanes * DEVIATING);
         for pair in 0..slots / 2 {
             ahead.step(2 * work);
-            self.band::<S, 2>(simd, rows.clone(), 2 * pair);
+            self.band::<S, 2>(simd, rows.clone(), 2 * pair, hints.as_deref_mut());
         }
         if slots % 2 == 1 {
             ahead.step(work);
-            self.band::<S, 1>(simd, rows, slots - 1);
+            self.band::<S, 1>(simd, rows, slots - 1, hints);
         }
     }
 
@@ -206,7 +212,13 @@ impl<T: Real> Pass<'_, '_, T> {
 
     /// Sums `N` vectors of columns from `slot` on. The last of a row overlaps its neighbour.
     #[inline(always)]
-    fn band<S: Simd, const N: usize>(&mut self, simd: S, rows: StepBy<Range<usize>>, slot: usize) {
+    fn band<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        rows: StepBy<Range<usize>>,
+        slot: usize,
+        mut hints: Option<&mut Hints>,
+    ) {
         let (lanes, columns) = (size_of::<T::Vector<S>>() / size_of::<T>(), self.origin.len());
         let zero = T::Vector::<S>::zeroed();
         let (mut firsts, mut centres, mut totals) = ([0; N], [zero; N], [[zero; 3]; N]);
@@ -215,6 +227,9 @@ impl<T: Real> Pass<'_, '_, T> {
             centres[at] = load(&self.origin[firsts[at]..]);
         }
         for row in rows {
+            if let Some(hints) = &mut hints {
+                hints.step();
+            }
             let root = match self.roots {
                 Some(roots) => T::splat(simd, roots[row]),
                 None => zero,
