@@ -6,6 +6,7 @@ mod ahead;
 mod band;
 mod block;
 mod deviations;
+mod dots;
 mod eigen;
 mod factor;
 mod lines;

@@ -1,22 +1,19 @@
 //! Products with an axis so short that vectors are better laid along another, or that reading the
 //! other operand is the limit.
 
-use bytemuck::Zeroable;
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::{Ahead, Update, lanes, load, multiply, simd_fn, vectorised};
+use super::dots::add_dots;
+use super::{Ahead, Update, lanes, multiply, vectorised};
 use crate::Real;
 
 /// Fewer cells than this leave most of a vector empty, so kernels work along the other axis.
 pub const SHORT: usize = 8;
-/// Rows that share each load of a column.
-const GROUP: usize = 4;
-/// Vectors summed in each lane before they join the result.
-const RUN: usize = 128;
 
-/// Whether an operand of this shape should be stored with contiguous columns.
+/// Whether an operand of this shape should be stored with contiguous columns, for dot products.
+/// Those need no padding, and long ones repay the sum of their lanes.
 pub fn suits_dots((len, count): (usize, usize)) -> bool {
-    count <= 3 && len >= 16 * count
+    count < 10 && count != SHORT && len >= count * (3 * count).max(16)
 }
 
 /// Whether so many values would leave a third of their vectors empty.
@@ -45,11 +42,7 @@ pub fn multiply_thin<T: Real>(
     if update == Update::Assign {
         c.fill(T::zero());
     }
-    let mut cursor = *ahead;
-    dots(a.slice(s![..c.nrows(), ..]), b.view(), c.view_mut(), update, &mut |work| {
-        cursor.step(work)
-    });
-    *ahead = cursor;
+    add_dots(a, b, c, update, ahead);
 }
 
 /// As [`multiply`], for a `b` of few columns and an `a` whose long, contiguous lines come from
@@ -100,54 +93,4 @@ fn combine_columns<T: Real>(
             }
         },
     );
-}
-
-simd_fn! {
-    fn dots<T>(
-        simd,
-        a: ArrayView2<'a, T>,
-        b: ArrayView2<'a, T>,
-        c: ArrayViewMut2<'a, T>,
-        update: Update,
-        fetch: &'a mut dyn FnMut(usize),
-    ) {
-        let (lanes, len, mut c) = (size_of::<T::Vector<S>>() / size_of::<T>(), a.ncols(), c);
-        let factor = T::of(update.factor());
-        for column in 0..c.ncols() {
-            let terms = &b.column(column).to_slice().expect("contiguous")[..len];
-            // The last vector overlaps its neighbour, so the terms that they share are cleared.
-            let (whole, mut last) = ((len - 1) / lanes * lanes, [T::zero(); 16]);
-            last[whole + lanes - len..lanes].copy_from_slice(&terms[whole..]);
-            let last: T::Vector<S> = load(&last[..lanes]);
-            let end = if matches!(update, Update::AddUpper(_)) { column + 1 } else { a.nrows() };
-            for top in (0..end).step_by(GROUP) {
-                let mut rows = [terms; GROUP];
-                let mut sums = [T::Vector::<S>::zeroed(); GROUP];
-                for row in 0..GROUP {
-                    rows[row] = &a.row((top + row).min(end - 1)).to_slice().expect("contiguous")[..len];
-                    sums[row] = T::times(simd, load(&rows[row][len - lanes..]), last);
-                }
-                for start in (0..whole).step_by(RUN * lanes) {
-                    let stop = whole.min(start + RUN * lanes);
-                    fetch(GROUP * (stop - start));
-                    let mut parts = [T::Vector::<S>::zeroed(); GROUP];
-                    for at in (start..stop).step_by(lanes) {
-                        let terms = load(&terms[at..at + lanes]);
-                        for row in 0..GROUP {
-                            let cells = load(&rows[row][at..at + lanes]);
-                            parts[row] = T::fused(simd, cells, terms, parts[row]);
-                        }
-                    }
-                    for row in 0..GROUP {
-                        sums[row] = T::plus(simd, sums[row], parts[row]);
-                    }
-                }
-                for row in 0..GROUP {
-                    if top + row < end {
-                        c[[top + row, column]] += factor * T::total(simd, sums[row]);
-                    }
-                }
-            }
-        }
-    }
 }

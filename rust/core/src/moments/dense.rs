@@ -80,14 +80,14 @@ fn take_products<T: Real>(scatter: &mut Array2<f64>, products: &mut Tile<T>, wei
     );
 }
 
-/// As [`scan_whole`], for so few columns that vectors are better laid along them.
+/// As [`scan_whole`], for few or contiguous columns, where vectors are better laid along them.
 pub(super) fn scan_narrow<T: Real>(
     batch: &Batch,
     rows: Range<usize>,
     unit: &[f64],
 ) -> Result<Moments> {
     let width = unit.len();
-    let step = (512 * T::LINE / width.max(4)).next_multiple_of(T::LINE).min(rows.len());
+    let step = (512 * T::LINE / width.clamp(4, 12)).next_multiple_of(T::LINE).min(rows.len());
     let (mut tile, mut scatter) = (Tile::new(width, step), Array2::zeros((width, width)));
     let mut products = Tile::new(width, width);
     let mut running = Running::<T>::new(batch, 0..width, unit, Tiles::ByColumns);

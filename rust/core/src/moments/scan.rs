@@ -53,10 +53,11 @@ impl Moments {
                 if let Some(moments) = super::integer::scan(batch)? {
                     return Ok(moments);
                 }
-                // Columns that are contiguous already need no turning, which suits more of them.
-                let is_narrow = width < if batch.by_columns() { 2 * SHORT + 1 } else { SHORT };
                 // With very few columns `f32` products are no faster.
                 let precision = if width < SHORT { Precision::Double } else { precision };
+                // Columns that are contiguous already need no turning, which suits more of them.
+                let row_bytes = width * with_real!(precision, T => size_of::<T>());
+                let is_narrow = width < SHORT || (batch.by_columns() && row_bytes <= 800);
                 let scan = |rows, unit: &[f64], precision| match is_narrow {
                     true => with_real!(precision, T => dense::scan_narrow::<T>(batch, rows, unit)),
                     false => with_real!(precision, T => dense::scan_whole::<T>(batch, rows, unit)),
