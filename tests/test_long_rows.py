@@ -1,6 +1,7 @@
 """Lanczos on long, contiguous rows, whose late sweeps may be made in float32."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import assert_promise, normal, planted
 
@@ -83,3 +84,10 @@ def test_either_side_may_have_the_contiguous_rows(dtype, shape, order, least_wei
     for scale in (False, True):
         model = eckart.pca(X, 6, solver="lanczos", weights=weights, scale=scale)
         assert_promise(model, X, weights=weights, scale=scale)
+
+
+@pytest.mark.parametrize("dtypes", [["f4"], ["f8"], ["f8", "f4"]])
+def test_the_long_rows_may_be_the_separate_columns_of_a_frame(dtypes):
+    X = (falling(603, 589) + 100 * np.arange(589)).astype(dtypes[-1]).astype(dtypes[0])
+    columns = {j: X[:, j].astype(dtypes[j % len(dtypes)]) for j in range(589)}
+    assert_promise(eckart.pca(pd.DataFrame(columns, copy=False), 6, solver="lanczos"), X)

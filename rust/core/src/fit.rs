@@ -50,7 +50,7 @@ pub fn moments(rows: &dyn Rows) -> Result<Moments> {
     Ok(rows.reduce(&Pass::Moments { whole: true, precision: profile.precision })?.into_moments())
 }
 
-/// Writes the rows less their mean to `out`, which has a contiguous axis, and returns the mean.
+/// Writes the rows less their mean to `out`, and returns the mean.
 ///
 /// Nothing is written unless every cell is finite.
 pub fn centre<T: Real>(batch: &Batch, out: ArrayViewMut2<T>) -> Result<Vec<f64>> {

@@ -153,7 +153,7 @@ impl<'a> Batch<'a> {
         Ok(array)
     }
 
-    /// Writes every cell to `out`, which has contiguous rows or columns.
+    /// Writes every cell to `out`.
     pub(crate) fn read_into<T: Real>(
         &self,
         affine: &Affine<T>,
@@ -223,11 +223,24 @@ impl<'a> Batch<'a> {
         if let Matrix::Dense(dense) = &self.matrix { dense.view() } else { None }
     }
 
+    /// Each row or each column, if a kernel in this precision can read them as they are.
+    pub(crate) fn lines<T: Real>(
+        &self,
+        are_columns: bool,
+    ) -> Option<impl Iterator<Item = &'a [T]>> {
+        if let Matrix::Dense(dense) = &self.matrix { dense.lines(are_columns) } else { None }
+    }
+
+    /// Whether any of these rows has no weight. Its cells may be NaN, which no factor clears.
+    pub(crate) fn has_absent(&self, rows: Range<usize>) -> bool {
+        self.weights().is_some_and(|weights| weights[rows].contains(&0.0))
+    }
+
     pub(crate) fn by_columns(&self) -> bool {
         matches!(&self.matrix, Matrix::Dense(dense) if dense.by_columns())
     }
 
-    /// Writes these cells to `out`, which has contiguous rows or columns. Weights play no part.
+    /// Writes these cells to `out`. Weights play no part.
     pub(crate) fn read<T: Real>(
         &self,
         rows: Range<usize>,

@@ -40,6 +40,15 @@ impl Block<'_> {
         Self { start, kind, shape, strides, cells: PhantomData }
     }
 
+    /// Whether its rows or columns are slices of `T`.
+    fn has_lines<T: Real>(&self, are_columns: bool) -> bool {
+        let (size, along) = (size_of::<T>() as isize, usize::from(!are_columns));
+        self.kind == T::KIND
+            && self.start.cast::<T>().is_aligned()
+            && self.strides[along] == size
+            && self.strides[1 - along] % size == 0
+    }
+
     fn runs(&self, row: usize, column: usize, are_columns: bool) -> Runs {
         let offset = row as isize * self.strides[0] + column as isize * self.strides[1];
         let [stride, step] =
@@ -134,16 +143,33 @@ impl<'a> Dense<'a> {
 
     /// The cells, if they are one aligned block of this type with a contiguous axis.
     pub(super) fn view<T: Real>(&self) -> Option<ArrayView2<'a, T>> {
-        let [(_, Block { start, kind, shape, strides, .. })] = *self.blocks() else { return None };
-        let (start, size) = (start.cast::<T>(), size_of::<T>() as isize);
-        let is_plain = kind == if size == 4 { Kind::F32 } else { Kind::F64 }
-            && start.is_aligned()
+        let [(_, block @ Block { start, shape, strides, .. })] = *self.blocks() else {
+            return None;
+        };
+        let size = size_of::<T>() as isize;
+        let is_plain = (block.has_lines::<T>(false) || block.has_lines::<T>(true))
             && shape.iter().all(|&len| len > 1)
-            && strides.contains(&size)
-            && strides.iter().all(|&stride| stride > 0 && stride % size == 0);
+            && strides.iter().all(|&stride| stride > 0);
         let shape = shape.strides(strides.map(|stride| (stride / size) as usize));
         // SAFETY: the block's cells are readable, and have just been found to be aligned `T`s.
-        is_plain.then(|| unsafe { ArrayView2::from_shape_ptr(shape, start) })
+        is_plain.then(|| unsafe { ArrayView2::from_shape_ptr(shape, start.cast()) })
+    }
+
+    /// Each row or each column, if all are slices of `T`. Columns may lie in many blocks.
+    pub(super) fn lines<T: Real>(
+        &self,
+        are_columns: bool,
+    ) -> Option<impl Iterator<Item = &'a [T]>> {
+        let (blocks, along) = (self.blocks(), usize::from(!are_columns));
+        let are_slices = (are_columns || blocks.len() == 1)
+            && blocks.iter().all(|(_, block)| block.has_lines::<T>(are_columns));
+        are_slices.then_some(blocks.iter().flat_map(move |(_, block)| {
+            (0..block.shape[1 - along]).map(move |line| {
+                let start = block.start.wrapping_offset(line as isize * block.strides[1 - along]);
+                // SAFETY: the line is within the block, whose cells are aligned `T`s along it.
+                unsafe { std::slice::from_raw_parts(start.cast(), block.shape[along]) }
+            })
+        }))
     }
 
     pub(super) fn row_bytes(&self) -> usize {
@@ -157,7 +183,7 @@ impl<'a> Dense<'a> {
         })
     }
 
-    /// Writes these rows and columns to `out`, which has contiguous rows or columns.
+    /// Writes these rows and columns to `out`.
     pub(super) fn read<T: Real>(
         &self,
         rows: Range<usize>,
@@ -174,10 +200,11 @@ impl<'a> Dense<'a> {
         );
         let by_columns = self.by_columns();
         let along = usize::from(!by_columns);
-        if out.strides()[along] == 1 || out.shape()[along] == 1 || out.is_empty() {
+        let is_contiguous = |axis: usize| out.strides()[axis] == 1 || out.shape()[axis] == 1;
+        if is_contiguous(along) || out.is_empty() {
             return self.read_runs(rows, columns, affine, out, by_columns);
         }
-        if out.shape()[1 - along] == 1 || out.shape()[along] < SHORT {
+        if is_contiguous(1 - along) && (out.shape()[1 - along] == 1 || out.shape()[along] < SHORT) {
             return self.read_runs(rows, columns, affine, out, !by_columns);
         }
         let mut stage =

@@ -26,8 +26,7 @@ pub(crate) struct Direct<'a, T> {
 impl<'a, T: Real> Direct<'a, T> {
     /// `None` unless the cells and the scaling allow it.
     pub fn new(batch: &'a Batch, scaling: &'a Scaling, transposed: bool) -> Option<Self> {
-        // The cells of an absent row may be NaN, which no factor clears.
-        let is_whole = || batch.weights().is_none_or(|weights| !weights.contains(&0.0));
+        let is_whole = || !batch.has_absent(0..batch.shape().0);
         let is_sound = || scaling.is_near && scaling.suits(T::PRECISION) && is_whole();
         let cells = batch.view::<T>().filter(|_| is_sound())?;
         let margins = Margins::new(scaling, batch.weights());

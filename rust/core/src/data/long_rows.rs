@@ -18,7 +18,7 @@ const LONGEST_SHARE: usize = 1020;
 
 /// The matrix `A` or its transpose, from cells of type `C`.
 pub(crate) struct LongRows<'a, C> {
-    cells: ArrayView2<'a, C>,
+    rows: Vec<&'a [C]>,
     /// What a cell can hold of each mean. The margins have the rest.
     centre: Vec<C>,
     margins: Margins<'a>,
@@ -27,13 +27,12 @@ pub(crate) struct LongRows<'a, C> {
 
 /// Whether the batch or its transpose has such rows, and this processor the kernel.
 pub(crate) fn has_long_rows(batch: &Batch, transposed: bool) -> bool {
-    let across = usize::from(!transposed);
-    let is_long = with_real!(batch.precision(), C => batch.view::<C>().is_some_and(|cells| {
-        cells.strides()[across] == 1 && cells.shape()[across] >= SHORTEST
-    }));
-    // The cells of an absent row may be NaN, and only a whole contiguous row can be skipped.
-    let is_whole = || !transposed || batch.weights().is_none_or(|weights| !weights.contains(&0.0));
-    is_long && relay::is_available() && is_whole()
+    let (rows, columns) = batch.shape();
+    (if transposed { rows } else { columns }) >= SHORTEST
+        && relay::is_available()
+        && with_real!(batch.precision(), C => batch.lines::<C>(transposed).is_some())
+        // Only a whole contiguous row can be skipped.
+        && !(transposed && batch.has_absent(0..rows))
 }
 
 impl<'a, C: Real> LongRows<'a, C> {
@@ -47,22 +46,20 @@ impl<'a, C: Real> LongRows<'a, C> {
         // A difference in `f32` would round what `f64` products keep.
         let is_precise = C::PRECISION == Precision::Double || precision == Precision::Single;
         let is_sound = is_precise && has_long_rows(batch, transposed) && scaling.suits(precision);
-        let mut cells = batch.view::<C>().filter(|_| is_sound)?;
+        let rows = batch.lines(transposed).filter(|_| is_sound)?.collect();
         let centre: Vec<C> = scaling.origin.iter().map(|&origin| C::of(origin)).collect();
         let mut margins = Margins::new(scaling, batch.weights());
         let parts = centre.iter().zip(&scaling.low);
         for (offset, (held, low)) in margins.across.offsets.to_mut().iter_mut().zip(parts) {
             *offset = *offset - held.widen() + low;
         }
-        if transposed {
-            (cells, margins) = (cells.reversed_axes(), margins.transposed());
-        }
-        Some(Self { cells, centre, margins, transposed })
+        let margins = if transposed { margins.transposed() } else { margins };
+        Some(Self { rows, centre, margins, transposed })
     }
 
     /// `Aᵀ·A·vectors`, for at most [`VECTORS`] of them.
     pub fn normal_product<T: Real>(&self, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let ((rows, width), count) = (self.cells.dim(), vectors.ncols());
+        let (rows, (width, count)) = (self.rows.len(), vectors.dim());
         let (operand, mut laid) = (self.margins.operand::<f64>(vectors), interleaved::<T>(width));
         let values = laid.values_mut();
         for (entry, line) in operand.scaled.values().as_chunks::<VECTORS>().0.iter().enumerate() {
@@ -71,7 +68,7 @@ impl<'a, C: Real> LongRows<'a, C> {
             }
         }
         let share = summing_share(rows, ROWS).min(LONGEST_SHARE);
-        let cost = (self.cells.len() * size_of::<T>()) as f64 * (4.0 + pool::FLOPS_PER_BYTE);
+        let cost = (rows * width * size_of::<T>()) as f64 * (4.0 + pool::FLOPS_PER_BYTE);
         let part = |rows| Ok(self.part(rows, &laid, &operand.shift));
         let sums = pool::parallel(cost, || pool::reduce_shares(rows, share, part, Sums::plus))?;
         let (mut stored, values) = (Tile::<f64>::new(width, VECTORS), sums.stored.values());
@@ -85,11 +82,10 @@ impl<'a, C: Real> LongRows<'a, C> {
     }
 
     fn part<T: Real>(&self, share: Range<usize>, vectors: &Tile<T>, shift: &[f64]) -> Sums<T> {
-        let (mut relay, mut offsets) = (Relay::new(self.cells.ncols()), vec![0.0; VECTORS]);
-        let (down, cells) =
-            (&self.margins.down, |row| self.cells.row(row).to_slice().expect("contiguous"));
+        let (down, first) = (&self.margins.down, self.rows[share.start]);
+        let (mut relay, mut offsets) = (Relay::new(first.len()), vec![0.0; VECTORS]);
         // It stands in for a missing row with a factor of zero, so it must be finite.
-        let filler = if self.transposed { cells(share.start) } else { &self.centre };
+        let filler = if self.transposed { first } else { &self.centre };
         // Rows from distant parts of the share make a few unbroken streams.
         let apart = share.len().div_ceil(ROWS);
         for first in share.start..share.start + apart {
@@ -98,7 +94,7 @@ impl<'a, C: Real> LongRows<'a, C> {
             let present = (first..share.end).step_by(apart).filter(|&row| down.factor(row) > 0.0);
             for (at, row) in present.enumerate() {
                 (rows[at], margins[at]) =
-                    (cells(row), (down.offset(row), down.factor(row).powi(2)));
+                    (self.rows[row], (down.offset(row), down.factor(row).powi(2)));
                 means[at] = if self.transposed { self.centre[row] } else { C::zero() };
             }
             let centre =

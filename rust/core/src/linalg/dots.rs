@@ -122,7 +122,6 @@ impl<T: Real> Dots<'_, '_, T> {
 /// # Safety
 /// A whole vector starts at cell `at` of each line.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 unsafe fn step<S: Simd, T: Real, const N: usize>(
     simd: S,
     (rows, columns): ([*const T; ROWS], [*const T; N]),

@@ -93,9 +93,7 @@ impl<'a, T: Real> Running<'a, T> {
     /// Whether every pass can read these rows where they lie, with little between them to fetch.
     pub fn is_plain(&self, rows: Range<usize>) -> bool {
         let is_close = |cells: ArrayView2<T>| cells.strides()[0] <= 3 * cells.ncols() as isize;
-        self.is_in_line()
-            && self.plain.is_some_and(is_close)
-            && self.batch.weights().is_none_or(|weights| !weights[rows].contains(&0.0))
+        self.is_in_line() && self.plain.is_some_and(is_close) && !self.batch.has_absent(rows)
     }
 
     /// Whether any cells need a tile to be read at all.
@@ -154,8 +152,7 @@ impl<'a, T: Real> Running<'a, T> {
         let (height, width) = (rows.len(), self.columns.len());
         let weights = self.batch.weights().map_or(&[][..], |weights| &weights[rows.clone()]);
         let roots = self.batch.weights().map(|_| &self.roots[..]);
-        // The cells of an absent row may be NaN, which no factor clears.
-        let plain = self.plain.filter(|_| !weights.contains(&0.0));
+        let plain = self.plain.filter(|_| !self.batch.has_absent(rows.clone()));
         let plain = plain.map(|plain| plain.slice_move(s![rows.clone(), ..]));
         if let Some(from) = plain.filter(|_| self.is_in_line()) {
             let cells = match kept {

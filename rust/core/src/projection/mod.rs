@@ -16,8 +16,8 @@ use crate::{Batch, Error, Precision, Real, Result};
 
 /// An orthonormal basis, with the centring and scaling that rows get before they meet it.
 ///
-/// Every output has one row for each input row, and a contiguous axis. Rows of zero weight may
-/// hold anything, and count as lying at the origin.
+/// Every output has one row for each input row, in any layout. Rows of zero weight may hold
+/// anything, and count as lying at the origin.
 pub struct Projection {
     scaling: Scaling,
     basis: Array2<f64>,

@@ -4,14 +4,14 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Operand, Projection, require};
 use crate::data::{Affine, Reader};
-use crate::linalg::{Ahead, Update, multiply, vectorised};
+use crate::linalg::{Ahead, Tile, Update, copy, multiply, vectorised};
 use crate::{Batch, Real, Result, memory, pool};
 
 /// The entries of a basis that stay in the cache.
 const CACHED: usize = 1 << 16;
 
 impl Projection {
-    /// The closest point to each row, in the original units. `out` has contiguous rows.
+    /// The closest point to each row, in the original units.
     pub fn closest_points<T: Real>(&self, batch: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
         let (count, width) = self.shape();
         // Sparse rows gain nothing from a slab of whole rows, nor do rows too long for the cache.
@@ -27,7 +27,7 @@ impl Projection {
         })
     }
 
-    /// The points that have these coordinates, in the original units. `out` has contiguous rows.
+    /// The points that have these coordinates, in the original units.
     pub fn points<T: Real>(&self, coordinates: &Batch, out: ArrayViewMut2<T>) -> Result<()> {
         coordinates.require_width(self.shape().0, "the space of scores")?;
         let mut affine = Affine::identity(self.shape().0);
@@ -72,7 +72,7 @@ impl Projection {
         let (basis, (rows, width)) = (self.operand(Operand::UnscaledBasis), out.dim());
         // A block at a time, so that it is still in the cache when the origin is added.
         let step = (CACHED / 2 / rows.max(scores.ncols())).next_multiple_of(48).max(48);
-        let fill = |index: usize, out: &mut ArrayViewMut2<T>| {
+        let fill_rows = |index: usize, mut out: ArrayViewMut2<T>| {
             let (start, end) = (index * step, index * step + out.ncols());
             let next = basis.slice(s![.., end..width.min(end + step)]);
             let ahead = &mut Ahead::over(next, out.len() * scores.ncols());
@@ -88,6 +88,15 @@ impl Projection {
                     }
                 },
             );
+        };
+        let fill = |index: usize, out: &mut ArrayViewMut2<T>| {
+            if out.strides()[1] == 1 {
+                fill_rows(index, out.view_mut());
+            } else {
+                let mut block = Tile::new(rows, out.ncols());
+                fill_rows(index, block.view_mut());
+                copy(block.corner(rows, out.ncols()), out.view_mut());
+            }
             Ok(())
         };
         pool::for_each(&mut out.axis_chunks_iter_mut(Axis(1), step).collect::<Vec<_>>(), fill)
