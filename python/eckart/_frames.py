@@ -21,6 +21,10 @@ class Frame(Protocol):
     def names(self) -> Names:
         """The labels of the columns that were read."""
 
+    @property
+    def needs_columns(self) -> bool:
+        """Whether `wrap` copies a result unless its columns are contiguous."""
+
     def wrap(self, result: Array, names: Names | None) -> Any:
         """A frame with these columns (the input's for `None`), or a series for a 1-D result."""
 

@@ -46,8 +46,10 @@ def measure(
         labels = score_names(len(rows.names))
         if rows.names != labels and set(rows.names) == set(labels):
             rows = table(X, names=labels)
+    cells = out[None] if rows.is_row and isinstance(out, np.ndarray) else out
+    if out is None and what != "errors" and rows.frame is not None and rows.frame.needs_columns:
+        cells = projection.empty_columns(what, rows.batch)
     try:
-        cells = out[None] if rows.is_row and isinstance(out, np.ndarray) else out
         result = projection.measure(what, rows.batch, cells)
     except _core.CellError as error:
         raise rows.labelled(error) from None

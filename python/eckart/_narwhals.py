@@ -26,6 +26,7 @@ class NarwhalsFrame(NamedTuple):
 
     names: Names
     library: Any
+    needs_columns: bool = True
 
     def wrap(self, result: Array, names: Names | None) -> Any:
         labels = list(map(str, self.names if names is None else names))

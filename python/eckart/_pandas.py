@@ -21,6 +21,7 @@ class PandasFrame(NamedTuple):
     columns: Any
     rows: Any = None
     name: Hashable = None
+    needs_columns: bool = False
 
     def wrap(self, result: Array, names: Names | None) -> Any:
         if result.ndim == 1:

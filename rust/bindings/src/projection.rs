@@ -45,6 +45,17 @@ impl Projection {
         with_real!(batch.precision(), T => self.measure_in::<T>(py, what, &batch, array.ndim() == 1, inputs, out)).map(Some)
     }
 
+    /// Room for the measurements of a batch, with contiguous columns.
+    fn empty_columns<'py>(
+        &self,
+        py: Python<'py>,
+        what: &str,
+        rows: &Batch,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (rows, precision) = (rows.rows().shape().0, rows.rows().precision());
+        with_real!(precision, T => empty::<T>(py, &[self.width_of(what), rows])?.getattr("T"))
+    }
+
     /// The coordinates of the transpose of a sparse batch, or `None` if they need its rows.
     fn coordinates_by_columns<'py>(
         &self,
@@ -70,6 +81,12 @@ impl Projection {
         }
     }
 
+    /// The columns in a measurement that has any.
+    fn width_of(&self, what: &str) -> usize {
+        let (count, width) = self.projection().shape();
+        if what == "coordinates" { count } else { width }
+    }
+
     fn measure_in<'py, T: Real + Element>(
         &self,
         py: Python<'py>,
@@ -81,7 +98,7 @@ impl Projection {
     ) -> PyResult<Bound<'py, PyAny>> {
         let projection = self.projection();
         let (rows, (count, width)) = (batch.shape().0, projection.shape());
-        let shape = [rows, if what == "coordinates" { count } else { width }];
+        let shape = [rows, self.width_of(what)];
         let result = output::<T>(
             py,
             out,

@@ -5,6 +5,7 @@
 mod ahead;
 mod band;
 mod block;
+pub mod combine;
 mod deviations;
 mod dots;
 mod eigen;

@@ -3,7 +3,7 @@
 use ndarray::{ArrayViewMut2, Axis};
 
 use super::{Operand, Projection, require};
-use crate::data::{Direct, Implicit, SparseColumns};
+use crate::data::{Direct, Implicit, LongColumns, SparseColumns};
 use crate::linalg::{Ahead, SHORT, Update, multiply_thin};
 use crate::{Batch, Real, Result, Sparse, pool};
 
@@ -21,17 +21,19 @@ impl Projection {
     ) -> Result<()> {
         let (rows, count) = out.dim();
         let is_plain = count > 0 && batch.weights().is_none();
+        // With more axes, a copy into tiles is the lesser cost, and those suit the product better.
+        let spares_copy = is_plain && count <= 48;
         let is_finite = if let Some(implicit) = self.implicit(batch)? {
             self.sparse_coordinates(&implicit, axes, out)?
         } else if rows == 1 && is_plain {
             return self.row_coordinates(axes, batch, out);
-        } else if rows >= 128 * T::LINE
-            && count <= 48
+        } else if spares_copy && let Some(columns) = LongColumns::<T>::new(batch, &self.scaling) {
+            columns.product_into(self.folded(axes), out)?
+        } else if spares_copy
+            && rows >= 128 * T::LINE
             && self.shape().1 >= 4 * SHORT
-            && is_plain
             && let Some(direct) = Direct::<T>::new(batch, &self.scaling, false)
         {
-            // With fewer rows or more axes, the copy is the lesser cost, and its tiles suit better.
             direct.product_into(self.folded(axes), out)?
         } else {
             self.read(batch, |reader| reader.product_into(self.operand::<T>(axes), out))?

@@ -258,12 +258,14 @@ impl<'a> Run<'a> {
             // The error shrinks like a Chebyshev polynomial on the gap to the first value past the block.
             let beyond = values[(count + block).min(values.len()) - 1].max(f64::MIN_POSITIVE);
             let rate = (2.0 * values[count - 1] / beyond - 1.0).max(1.0001).acosh();
-            // About what all later blocks will hold of a wanted vector, or of one that ties with it.
             let last = values[count - 1];
-            let tied = values.partition_point(|&value| value >= 0.9999 * last);
-            let held = 1.25 * krylov.residual(ritz, tied) / (last * (last - beyond)).sqrt();
             let error = self.products.cheaper.map(|(_, error)| error * last.sqrt());
-            let affords = error.filter(|error| error * held < leeway);
+            let affords = error.filter(|error| {
+                // About what all later blocks will hold of a wanted vector, or of one tied with it.
+                let tied = values.partition_point(|&value| value >= 0.9999 * last);
+                let held = 1.25 * krylov.residual(ritz, tied) / (last * (last - beyond)).sqrt();
+                error * held < leeway
+            });
             return Verdict::Continue {
                 steps: (residual / tolerance).ln() / rate,
                 count: wanted,
