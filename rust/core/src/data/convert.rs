@@ -221,10 +221,13 @@ impl Runs {
             let from = self.start.wrapping_offset(run as isize * self.stride);
             let to = target.wrapping_offset(run as isize * out.strides()[0]);
             let affine = affine.starts(if SHARED { run } else { 0 });
-            if jumps {
-                let later = from.wrapping_offset(lead);
-                (0..run_bytes + 63).step_by(64).for_each(|at| Ahead::fetch(later.wrapping_add(at)));
-            }
+            let fetch = |cell: usize| {
+                if jumps {
+                    Ahead::fetch(from.wrapping_offset(lead).wrapping_add(cell * size_of::<C>()));
+                }
+            };
+            fetch(len - N);
+            fetch(len - 1);
             // SAFETY: every chunk ends at `len` or before.
             unsafe {
                 // The last chunk is read first, since `to` may be `from`.
@@ -233,6 +236,10 @@ impl Runs {
                     // Keeps the compiler from vectorising across chunks, with gathers.
                     compiler_fence(Ordering::SeqCst);
                     let first = chunk * N;
+                    fetch(first);
+                    if N * size_of::<C>() > 64 {
+                        fetch(first + N / 2);
+                    }
                     let values = read_chunk::<C, T, SHARED, N>(from, self.step, first, affine);
                     to.add(first).cast::<[T; N]>().write(values);
                 }
