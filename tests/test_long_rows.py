@@ -91,3 +91,18 @@ def test_the_long_rows_may_be_the_separate_columns_of_a_frame(dtypes):
     X = (falling(603, 589) + 100 * np.arange(589)).astype(dtypes[-1]).astype(dtypes[0])
     columns = {j: X[:, j].astype(dtypes[j % len(dtypes)]) for j in range(589)}
     assert_promise(eckart.pca(pd.DataFrame(columns, copy=False), 6, solver="lanczos"), X)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2"])
+def test_cells_of_every_type(dtype, order):
+    X = (12 * falling(601, 587, 0.3)).round().clip(-60, 60) + 60
+    X = (X > 62 if dtype == "?" else X).astype(dtype, order=order)
+    assert_promise(eckart.pca(X, 6, solver="lanczos"), X)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize("base", [2**53 - 9, 2**59 + 61, 2**62 + 509])
+def test_huge_integers_that_barely_vary(dtype, base):
+    X = (falling(2000, power=0.1) > 1.7).astype(dtype) + np.array(base, dtype)
+    assert_promise(eckart.pca(X, 6, solver="lanczos"), X)

@@ -26,6 +26,7 @@
 #[cfg(test)]
 extern crate eckart_blas;
 
+mod cell;
 mod data;
 mod error;
 mod fit;
@@ -42,7 +43,8 @@ mod rows;
 mod solve;
 mod subspace;
 
-pub use data::{Batch, Block, Dense, Element, Index, Kind, Matrix, Scaling, Sparse, Values};
+pub use cell::{Element, Kind};
+pub use data::{Batch, Block, Dense, Index, Matrix, Scaling, Sparse, Values};
 pub use error::{Error, Result};
 pub use fit::{
     TruncatedSvd, centre, moments, pca, pca_from_covariance, pca_from_moments, truncated_svd,

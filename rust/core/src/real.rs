@@ -5,6 +5,8 @@ use ndarray::{ArrayView2, ArrayViewMut2, NdFloat};
 use pulp::{Simd, WithSimd};
 use serde::{Deserialize, Serialize};
 
+use crate::cell::Cell;
+
 /// A precision, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Precision {
@@ -64,7 +66,7 @@ pub trait Term: Pod + Send + Sync {
 
 /// `f32` or `f64`.
 #[allow(missing_docs)]
-pub trait Real: Term + NdFloat + crate::data::Element {
+pub trait Real: Term + NdFloat + Cell {
     const PRECISION: Precision;
 
     /// The nearest value.

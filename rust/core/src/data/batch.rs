@@ -6,7 +6,8 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::scaling::AffinePart;
-use super::{Affine, Block, Dense, Element, Reader, Sparse};
+use super::{Affine, Block, Dense, Reader, Sparse};
+use crate::cell::{Cell, Element, Kind};
 use crate::error::require;
 use crate::linalg::Ahead;
 use crate::{Error, Precision, Real, Result, memory, pool};
@@ -223,11 +224,14 @@ impl<'a> Batch<'a> {
         if let Matrix::Dense(dense) = &self.matrix { dense.view() } else { None }
     }
 
-    /// Each row or each column, if a kernel in this precision can read them as they are.
-    pub(crate) fn lines<T: Real>(
-        &self,
-        are_columns: bool,
-    ) -> Option<impl Iterator<Item = &'a [T]>> {
+    /// The kind of cell, if each row or each column is a slice of it.
+    pub(crate) fn kind_of_lines(&self, are_columns: bool) -> Option<Kind> {
+        let Matrix::Dense(dense) = &self.matrix else { return None };
+        dense.kind_of_lines(are_columns)
+    }
+
+    /// Those slices, if they are of `C`.
+    pub(crate) fn lines<C: Cell>(&self, are_columns: bool) -> Option<Vec<&'a [C]>> {
         if let Matrix::Dense(dense) = &self.matrix { dense.lines(are_columns) } else { None }
     }
 

@@ -4,7 +4,9 @@ use std::sync::OnceLock;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{Affine, Batch, Direct, Implicit, LongRows, Reader, RoughGram, Scaling, has_long_rows};
+use super::long_rows::suits_long_rows;
+use super::{Affine, Batch, Direct, Implicit, LongRows, Reader, RoughGram, Scaling};
+use crate::cell::with_cell;
 use crate::linalg::mirror_upper;
 use crate::linalg::relay::VECTORS;
 use crate::{Precision, Result, with_real};
@@ -101,8 +103,7 @@ impl<'a> Centred<'a> {
     pub fn can_narrow(&self) -> bool {
         // The cells of a very light row have no bound.
         let is_bounded = |roots: &[f64]| roots.iter().all(|&root| root == 0.0 || root > 1e-10);
-        has_long_rows(self.batch, self.transposed)
-            && self.scaling.suits(Precision::Single)
+        suits_long_rows(self.batch, self.scaling, self.transposed, Precision::Single)
             && self.roots().is_none_or(is_bounded)
     }
 
@@ -114,7 +115,7 @@ impl<'a> Centred<'a> {
         if !(VECTORS / 2 + 1..=VECTORS).contains(&vectors.ncols()) {
             return None;
         }
-        with_real!(self.batch.precision(), C => {
+        with_cell!(self.batch.kind_of_lines(self.transposed)?, C => {
             let rows = LongRows::<C>::new(self.batch, self.scaling, self.transposed, precision)?;
             Some(with_real!(precision, T => rows.normal_product::<T>(vectors)))
         })

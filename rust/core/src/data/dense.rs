@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, s};
 
-use super::convert::{Element, Kind, Runs};
+use super::convert::Runs;
 use super::scaling::AffinePart;
+use crate::cell::{Cell, Element, Kind};
 use crate::error::require;
 use crate::linalg::{Ahead, SHORT, Tile, copy};
 use crate::{Precision, Real, Result, pool};
@@ -40,11 +41,11 @@ impl Block<'_> {
         Self { start, kind, shape, strides, cells: PhantomData }
     }
 
-    /// Whether its rows or columns are slices of `T`.
-    fn has_lines<T: Real>(&self, are_columns: bool) -> bool {
-        let (size, along) = (size_of::<T>() as isize, usize::from(!are_columns));
-        self.kind == T::KIND
-            && self.start.cast::<T>().is_aligned()
+    /// Whether its rows or columns are aligned slices of this kind.
+    fn has_lines(&self, kind: Kind, are_columns: bool) -> bool {
+        let (size, along) = (kind.size() as isize, usize::from(!are_columns));
+        self.kind == kind
+            && self.start.addr().is_multiple_of(kind.size())
             && self.strides[along] == size
             && self.strides[1 - along] % size == 0
     }
@@ -147,7 +148,7 @@ impl<'a> Dense<'a> {
             return None;
         };
         let size = size_of::<T>() as isize;
-        let is_plain = (block.has_lines::<T>(false) || block.has_lines::<T>(true))
+        let is_plain = (block.has_lines(T::KIND, false) || block.has_lines(T::KIND, true))
             && shape.iter().all(|&len| len > 1)
             && strides.iter().all(|&stride| stride > 0);
         let shape = shape.strides(strides.map(|stride| (stride / size) as usize));
@@ -155,21 +156,25 @@ impl<'a> Dense<'a> {
         is_plain.then(|| unsafe { ArrayView2::from_shape_ptr(shape, start.cast()) })
     }
 
-    /// Each row or each column, if all are slices of `T`. Columns may lie in many blocks.
-    pub(super) fn lines<T: Real>(
-        &self,
-        are_columns: bool,
-    ) -> Option<impl Iterator<Item = &'a [T]>> {
-        let (blocks, along) = (self.blocks(), usize::from(!are_columns));
+    /// The kind of cell, if each row or each column is a slice of it. Columns may lie in many blocks.
+    pub(super) fn kind_of_lines(&self, are_columns: bool) -> Option<Kind> {
+        let (blocks, kind) = (self.blocks(), self.blocks().first()?.1.kind);
         let are_slices = (are_columns || blocks.len() == 1)
-            && blocks.iter().all(|(_, block)| block.has_lines::<T>(are_columns));
-        are_slices.then_some(blocks.iter().flat_map(move |(_, block)| {
+            && blocks.iter().all(|(_, block)| block.has_lines(kind, are_columns));
+        are_slices.then_some(kind)
+    }
+
+    /// Those slices, if they are of `C`.
+    pub(super) fn lines<C: Cell>(&self, are_columns: bool) -> Option<Vec<&'a [C]>> {
+        let along = usize::from(!are_columns);
+        let lines = self.blocks().iter().flat_map(|(_, block)| {
             (0..block.shape[1 - along]).map(move |line| {
                 let start = block.start.wrapping_offset(line as isize * block.strides[1 - along]);
-                // SAFETY: the line is within the block, whose cells are aligned `T`s along it.
+                // SAFETY: the line is within the block, whose cells are aligned `C`s along it.
                 unsafe { std::slice::from_raw_parts(start.cast(), block.shape[along]) }
             })
-        }))
+        });
+        (self.kind_of_lines(are_columns) == Some(C::KIND)).then(|| lines.collect())
     }
 
     pub(super) fn row_bytes(&self) -> usize {

@@ -25,9 +25,11 @@ impl<'a, T: Real> LongColumns<'a, T> {
     /// `None` unless the cells and the scaling allow it.
     pub fn new(batch: &'a Batch, scaling: &'a Scaling) -> Option<Self> {
         let (rows, width) = batch.shape();
-        let suits = || rows >= SHORTEST && width <= WIDEST && scaling.suits(T::PRECISION);
-        let columns = batch.lines(true).filter(|_| suits())?;
-        Some(Self { columns: columns.collect(), scaling })
+        let suits = rows >= SHORTEST
+            && width <= WIDEST
+            && batch.kind_of_lines(true) == Some(T::KIND)
+            && scaling.suits(T::PRECISION);
+        Some(Self { columns: suits.then(|| batch.lines(true))??, scaling })
     }
 
     /// Writes `A·vectors` to `out`, and returns whether all of it is finite.

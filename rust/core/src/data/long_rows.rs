@@ -1,4 +1,4 @@
-//! The normal product of long, contiguous rows of floats with one Lanczos block.
+//! The normal product of long, contiguous rows with one Lanczos block.
 
 use std::ops::Range;
 
@@ -7,9 +7,10 @@ use ndarray::{Array2, ArrayView2};
 use super::margins::{Margins, Sums};
 use super::reader::summing_share;
 use super::{Batch, Scaling};
+use crate::cell::{Cell, Kind};
 use crate::linalg::Tile;
 use crate::linalg::relay::{self, Centre, ROWS, Relay, VECTORS, interleaved, places};
-use crate::{Precision, Real, Result, pool, with_real};
+use crate::{Precision, Real, Result, Term, pool};
 
 /// Shorter rows do not repay the work between the two products.
 const SHORTEST: usize = 256;
@@ -17,10 +18,10 @@ const SHORTEST: usize = 256;
 const LONGEST_SHARE: usize = 1020;
 
 /// The matrix `A` or its transpose, from cells of type `C`.
-pub(crate) struct LongRows<'a, C> {
+pub(crate) struct LongRows<'a, C: Cell> {
     rows: Vec<&'a [C]>,
-    /// What a cell can hold of each mean. The margins have the rest.
-    centre: Vec<C>,
+    /// Each mean, rounded. The margins have the rest.
+    centre: Vec<C::Wide>,
     margins: Margins<'a>,
     transposed: bool,
 }
@@ -30,12 +31,29 @@ pub(crate) fn has_long_rows(batch: &Batch, transposed: bool) -> bool {
     let (rows, columns) = batch.shape();
     (if transposed { rows } else { columns }) >= SHORTEST
         && relay::is_available()
-        && with_real!(batch.precision(), C => batch.lines::<C>(transposed).is_some())
+        && batch.kind_of_lines(transposed).is_some()
         // Only a whole contiguous row can be skipped.
         && !(transposed && batch.has_absent(0..rows))
 }
 
-impl<'a, C: Real> LongRows<'a, C> {
+/// Whether it has them, and they allow products in this precision.
+pub(super) fn suits_long_rows(
+    batch: &Batch,
+    scaling: &Scaling,
+    transposed: bool,
+    precision: Precision,
+) -> bool {
+    // A difference in `f32` would round what `f64` products keep.
+    let is_precise = batch.precision() == Precision::Double || precision == Precision::Single;
+    // Larger integers can all be nearer to their mean than any double is.
+    let holds_centre = || {
+        !matches!(batch.kind_of_lines(transposed), Some(Kind::I64 | Kind::U64))
+            || scaling.origin.iter().all(|origin| origin.abs() < 2f64.powi(53))
+    };
+    is_precise && has_long_rows(batch, transposed) && scaling.suits(precision) && holds_centre()
+}
+
+impl<'a, C: Cell> LongRows<'a, C> {
     /// `None` unless the cells and the scaling allow products in this precision.
     pub fn new(
         batch: &'a Batch,
@@ -43,11 +61,9 @@ impl<'a, C: Real> LongRows<'a, C> {
         transposed: bool,
         precision: Precision,
     ) -> Option<Self> {
-        // A difference in `f32` would round what `f64` products keep.
-        let is_precise = C::PRECISION == Precision::Double || precision == Precision::Single;
-        let is_sound = is_precise && has_long_rows(batch, transposed) && scaling.suits(precision);
-        let rows = batch.lines(transposed).filter(|_| is_sound)?.collect();
-        let centre: Vec<C> = scaling.origin.iter().map(|&origin| C::of(origin)).collect();
+        let is_sound = suits_long_rows(batch, scaling, transposed, precision);
+        let rows = is_sound.then(|| batch.lines(transposed))??;
+        let centre: Vec<_> = scaling.origin.iter().map(|&origin| C::Wide::of(origin)).collect();
         let mut margins = Margins::new(scaling, batch.weights());
         let parts = centre.iter().zip(&scaling.low);
         for (offset, (held, low)) in margins.across.offsets.to_mut().iter_mut().zip(parts) {
@@ -82,20 +98,22 @@ impl<'a, C: Real> LongRows<'a, C> {
     }
 
     fn part<T: Real>(&self, share: Range<usize>, vectors: &Tile<T>, shift: &[f64]) -> Sums<T> {
-        let (down, first) = (&self.margins.down, self.rows[share.start]);
-        let (mut relay, mut offsets) = (Relay::new(first.len()), vec![0.0; VECTORS]);
+        let (down, width) = (&self.margins.down, self.rows[0].len());
+        let (mut relay, mut offsets) = (Relay::new(width), vec![0.0; VECTORS]);
         // It stands in for a missing row with a factor of zero, so it must be finite.
-        let filler = if self.transposed { first } else { &self.centre };
+        let filler = &vec![C::zeroed(); width][..];
         // Rows from distant parts of the share make a few unbroken streams.
         let apart = share.len().div_ceil(ROWS);
         for first in share.start..share.start + apart {
             let (mut rows, mut means, mut margins) =
-                ([filler; ROWS], [C::zero(); ROWS], [(0.0, 0.0); ROWS]);
+                ([filler; ROWS], [C::Wide::of(0.0); ROWS], [(0.0, 0.0); ROWS]);
             let present = (first..share.end).step_by(apart).filter(|&row| down.factor(row) > 0.0);
             for (at, row) in present.enumerate() {
                 (rows[at], margins[at]) =
                     (self.rows[row], (down.offset(row), down.factor(row).powi(2)));
-                means[at] = if self.transposed { self.centre[row] } else { C::zero() };
+                if self.transposed {
+                    means[at] = self.centre[row];
+                }
             }
             let centre =
                 if self.transposed { Centre::Rows(means) } else { Centre::Columns(&self.centre) };

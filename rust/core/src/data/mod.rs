@@ -22,7 +22,6 @@ mod spill;
 
 pub use batch::{Batch, Matrix};
 pub(crate) use centred::Centred;
-pub use convert::{Element, Kind};
 pub use dense::{Block, Dense};
 pub(crate) use direct::Direct;
 pub(crate) use implicit::{FLOPS_PER_CELL, Implicit};

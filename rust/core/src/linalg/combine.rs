@@ -24,7 +24,7 @@ pub struct Terms<'a, T> {
 simd_fn! {
     /// Adds to each row of `sums` a combination of `len` cells of the columns from `top` on.
     /// That number fills an even number of cache lines.
-    pub fn add_combinations<T>(simd, terms: Terms<'a, T>, top: usize, len: usize, sums: &'a mut Tile<T>) {
+    pub fn add_combinations<T: Real>(simd, terms: Terms<'a, T>, top: usize, len: usize, sums: &'a mut Tile<T>) {
         let (count, step) = (sums.view_mut().nrows(), 2 * size_of::<T::Vector<S>>() / size_of::<T>());
         assert!(len.is_multiple_of(step) && len <= sums.stride() && count <= terms.weights.stride());
         let held = count.div_ceil(count.div_ceil(MOST_HELD));

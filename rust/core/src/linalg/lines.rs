@@ -15,7 +15,7 @@ simd_fn! {
     /// Sets row `i` of `out` to the product of sparse row `i` with `block`.
     ///
     /// The rows lie between consecutive `starts` in `indices` and `values`.
-    pub fn gather<V, T>(simd, starts: &'a [usize], indices: &'a [u32], values: &'a [V], block: &'a Tile<T>, out: &'a mut Tile<T>) {
+    pub fn gather<V: Real, T: Real>(simd, starts: &'a [usize], indices: &'a [u32], values: &'a [V], block: &'a Tile<T>, out: &'a mut Tile<T>) {
         assert_eq!(block.stride(), out.stride());
         let (rows, mut first) = ((starts, indices, values), 0);
         let vectors = (out.view_mut().ncols() * size_of::<T>()).div_ceil(size_of::<T::Vector<S>>());
@@ -82,7 +82,7 @@ fn gather_part<S: Simd, V: Real, T: Real, const N: usize, const CHAINS: usize>(
 
 simd_fn! {
     /// Adds to `out` the product of the transposed sparse rows with a `block` of one cache line.
-    pub fn scatter_add<V, T>(simd, starts: &'a [usize], indices: &'a [u32], values: &'a [V], block: &'a Tile<T>, out: &'a mut Tile<T>) {
+    pub fn scatter_add<V: Real, T: Real>(simd, starts: &'a [usize], indices: &'a [u32], values: &'a [V], block: &'a Tile<T>, out: &'a mut Tile<T>) {
         assert!(block.stride() == T::LINE && out.stride() == T::LINE);
         let parts = 64 / size_of::<T::Vector<S>>();
         let lines = cast_slice::<_, T::Vector<S>>(block.values());

@@ -68,13 +68,13 @@ fn load<T: bytemuck::Pod, V: bytemuck::Pod>(values: &[T]) -> V {
 
 /// Defines a function whose body runs with `$simd` bound to the best instruction set, of type `S`.
 macro_rules! simd_fn {
-    ($(#[$meta:meta])* $vis:vis fn $name:ident<$($real:ident),+>($simd:ident, $($argument:ident: $kind:ty),* $(,)?) $body:block) => {
+    ($(#[$meta:meta])* $vis:vis fn $name:ident<$($real:ident: $bound:path),+>($simd:ident, $($argument:ident: $kind:ty),* $(,)?) $body:block) => {
         $(#[$meta])*
-        $vis fn $name<'a, $($real: $crate::Real),+>($($argument: $kind),*) {
-            struct Call<'a, $($real: $crate::Real),+> {
+        $vis fn $name<'a, $($real: $bound),+>($($argument: $kind),*) {
+            struct Call<'a, $($real: $bound),+> {
                 $($argument: $kind,)*
             }
-            impl<'a, $($real: $crate::Real),+> pulp::WithSimd for Call<'a, $($real),+> {
+            impl<'a, $($real: $bound),+> pulp::WithSimd for Call<'a, $($real),+> {
                 type Output = ();
                 #[inline(always)]
                 fn with_simd<S: pulp::Simd>(self, $simd: S) {

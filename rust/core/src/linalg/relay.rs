@@ -8,6 +8,7 @@ use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::{Tile, lanes, load, simd_fn};
+use crate::cell::Cell;
 use crate::{Real, Term};
 
 /// The rows that are multiplied together, and the vectors that they meet.
@@ -72,10 +73,10 @@ impl<T: Real> Relay<T> {
     /// Takes these rows less `centre`. `weigh` turns a row's products with the vectors into its
     /// factors in the sums.
     #[inline(always)]
-    pub fn take<C: Real>(
+    pub fn take<C: Cell>(
         &mut self,
         rows: [&[C]; ROWS],
-        centre: Centre<C>,
+        centre: Centre<C::Wide>,
         vectors: &Tile<T>,
         mut weigh: impl FnMut(usize, [f64; VECTORS]) -> [f64; VECTORS],
     ) {
@@ -90,18 +91,18 @@ impl<T: Real> Relay<T> {
     }
 
     /// The sums over all rows, interleaved. `filler` is any row.
-    pub fn finish<C: Real>(mut self, filler: &[C]) -> Tile<T> {
-        step(&mut self, [filler; ROWS], Centre::Columns(filler), None);
+    pub fn finish<C: Cell>(mut self, filler: &[C]) -> Tile<T> {
+        step(&mut self, [filler; ROWS], Centre::Rows(Zeroable::zeroed()), None);
         self.sums
     }
 }
 
 simd_fn! {
-    fn step<C, T>(
+    fn step<C: Cell, T: Real>(
         simd,
         relay: &'a mut Relay<T>,
         rows: [&'a [C]; ROWS],
-        centre: Centre<'a, C>,
+        centre: Centre<'a, C::Wide>,
         vectors: Option<&'a Tile<T>>,
     ) {
         // Each kind of centre gets a loop of its own.
@@ -117,12 +118,12 @@ simd_fn! {
 }
 
 #[inline(always)]
-fn sweep<S: Simd, C: Real, T: Real>(
+fn sweep<S: Simd, C: Cell, T: Real>(
     simd: S,
     Relay { cells, scores, sums }: &mut Relay<T>,
     rows: [&[C]; ROWS],
     vectors: Option<&Tile<T>>,
-    centre: impl Fn(usize, usize) -> C,
+    centre: impl Fn(usize, usize) -> C::Wide,
 ) {
     let (width, columns) = (rows[0].len(), columns::<T>());
     assert!(size_of::<Line<S, T>>() == 64 && width >= columns);
@@ -139,7 +140,7 @@ fn sweep<S: Simd, C: Real, T: Real>(
         for (group, sums) in groups.iter_mut().zip(sums) {
             add_to_sums::<S, T>(simd, group, &factors, sums);
             let (start, mut held) =
-                (usize::min(first, width - columns), [[C::zero(); 2 * WORDS]; ROWS]);
+                (usize::min(first, width - columns), [[C::Wide::zeroed(); 2 * WORDS]; ROWS]);
             for (row, held) in held.iter_mut().enumerate() {
                 (0..columns).for_each(|at| held[at] = centre(row, start + at));
             }
@@ -148,7 +149,7 @@ fn sweep<S: Simd, C: Real, T: Real>(
                 for at in 0..columns {
                     // SAFETY: each row has `width` cells, and the group ends within them.
                     let cell = unsafe { *row.get_unchecked(start + at) };
-                    centred[at] = T::of((cell - held[at]).widen());
+                    centred[at] = T::of(cell.less(held[at]).widen());
                 }
                 *out = load(&centred);
             }

@@ -132,7 +132,7 @@ impl<T: Real> Tile<T> {
 }
 
 simd_fn! {
-    fn row_squares<T>(simd, tile: &'a Tile<T>, out: &'a mut [T]) {
+    fn row_squares<T: Real>(simd, tile: &'a Tile<T>, out: &'a mut [T]) {
         for (row, out) in tile.values().chunks_exact(tile.stride).zip(out) {
             let mut sum = Zeroable::zeroed();
             for value in cast_slice::<_, T::Vector<S>>(row) {

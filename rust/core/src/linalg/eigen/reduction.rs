@@ -142,7 +142,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 simd_fn! {
     #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
-    fn update_and_multiply<T>(
+    fn update_and_multiply<T: crate::Real>(
         simd,
         rows: &'a mut [T],
         first: usize,
