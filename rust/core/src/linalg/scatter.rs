@@ -51,7 +51,8 @@ pub fn scatter_share<T: Term>(rows: usize, width: usize) -> usize {
     } else {
         // Long shares repay their merge, but a job that is worth the pool needs a few.
         let fewest = (rows / 4).max(pool::SMALL_JOB as usize / (width * width));
-        pool::share(rows, tile_rows::<T>(width), 2000.max(64_000 / width).min(fewest))
+        let least = 2000.max(64_000 / width).min(fewest).max(rows / 64);
+        pool::share(rows, tile_rows::<T>(width), least)
     }
 }
 
