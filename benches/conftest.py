@@ -8,10 +8,11 @@ from time import sleep
 import pytest
 import report
 from inputs import Absent
-from timing import PAUSE, best_time, once, schedule
+from timing import LONG_CALL, PAUSE, best_time, once, schedule
 
 ROWS = pytest.StashKey[list]()
 BUDGET = 1.0
+REMATCHES = 2
 
 
 def pytest_addoption(parser):
@@ -44,6 +45,14 @@ def time_peer(name, call):
     return best_time(call, BUDGET)
 
 
+def rematch(row, ours, peers):
+    """Give eckart and the fastest peer more turns, since a burst of load can spoil a whole one."""
+    name, peer = min(row["peers"].items(), key=lambda item: item[1]["seconds"])
+    for _ in range(REMATCHES if peer["seconds"] < LONG_CALL else 0):
+        for record, call in ((row["eckart"], ours), (peer, peers[name])):
+            record["seconds"] = min(record["seconds"], best_time(call, BUDGET).seconds)
+
+
 @pytest.fixture
 def race(request, benchmark):
     """Time one row, and return our result.
@@ -69,6 +78,8 @@ def race(request, benchmark):
                 row["absent"][peer] = str(reason)
             else:
                 row["peers"][peer] = {"seconds": seconds, "error": error(result)}
+        if row["peers"]:
+            rematch(row, ours, peers)
         benchmark.extra_info.update(row)
         return our_result
 
