@@ -25,21 +25,17 @@ impl<'a, T: Real> LongColumns<'a, T> {
     /// `None` unless the cells and the scaling allow it.
     pub fn new(batch: &'a Batch, scaling: &'a Scaling) -> Option<Self> {
         let (rows, width) = batch.shape();
-        let suits = rows >= SHORTEST
-            && width <= WIDEST
-            && batch.kind_of_lines(true) == Some(T::KIND)
-            && scaling.suits(T::PRECISION);
-        Some(Self { columns: suits.then(|| batch.lines(true))??, scaling })
+        let columns = (rows >= SHORTEST && width <= WIDEST).then(|| batch.lines(true))??;
+        scaling.suits(T::PRECISION).then_some(Self { columns, scaling })
     }
 
     /// Writes `A·vectors` to `out`, and returns whether all of it is finite.
     pub fn product_into(&self, operand: &Operand<T>, out: ArrayViewMut2<T>) -> Result<bool> {
         let ((rows, count), width) = (out.dim(), self.columns.len());
-        let centre: Vec<T> = self.scaling.origin.iter().map(|&origin| T::of(origin)).collect();
+        let (centre, rests) = self.scaling.rounded_centre::<T>();
         // What the centre lacks of the mean is too small to cancel anything.
         let mut shift = vec![0.0; count];
-        for (column, held) in centre.iter().enumerate() {
-            let rest = self.scaling.origin[column] - held.widen() + self.scaling.low[column];
+        for (column, rest) in rests.iter().enumerate() {
             let weights = shift.iter_mut().zip(operand.scaled.row(column));
             weights.for_each(|(shift, weight)| *shift -= rest * weight.widen());
         }

@@ -10,7 +10,7 @@ use super::{Batch, Scaling};
 use crate::cell::{Cell, Kind};
 use crate::linalg::Tile;
 use crate::linalg::relay::{self, Centre, ROWS, Relay, VECTORS, interleaved, places};
-use crate::{Precision, Real, Result, Term, pool};
+use crate::{Precision, Real, Result, pool};
 
 /// Shorter rows do not repay the work between the two products.
 const SHORTEST: usize = 256;
@@ -63,12 +63,9 @@ impl<'a, C: Cell> LongRows<'a, C> {
     ) -> Option<Self> {
         let is_sound = suits_long_rows(batch, scaling, transposed, precision);
         let rows = is_sound.then(|| batch.lines(transposed))??;
-        let centre: Vec<_> = scaling.origin.iter().map(|&origin| C::Wide::of(origin)).collect();
+        let (centre, rest) = scaling.rounded_centre();
         let mut margins = Margins::new(scaling, batch.weights());
-        let parts = centre.iter().zip(&scaling.low);
-        for (offset, (held, low)) in margins.across.offsets.to_mut().iter_mut().zip(parts) {
-            *offset = *offset - held.widen() + low;
-        }
+        margins.across.offsets = rest.into();
         let margins = if transposed { margins.transposed() } else { margins };
         Some(Self { rows, centre, margins, transposed })
     }

@@ -48,6 +48,12 @@ impl Scaling {
         )
     }
 
+    /// The centre rounded to `T`, and what that lacks.
+    pub(crate) fn rounded_centre<T: Real>(&self) -> (Vec<T>, Vec<f64>) {
+        let parts = self.origin.iter().zip(&self.low);
+        parts.map(|(&origin, low)| (T::of(origin), origin - T::of(origin).widen() + low)).unzip()
+    }
+
     /// The factor on each row that has these weights.
     pub(crate) fn roots(&self, weights: &[f64]) -> Vec<f64> {
         weights.iter().map(|weight| (weight / self.typical_weight).sqrt()).collect()

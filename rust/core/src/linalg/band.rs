@@ -144,13 +144,6 @@ mod tests {
 
     #[test]
     fn blocks_cover_the_triangle_once_at_every_vector_width() {
-        fn check_precisions(simd: impl Simd) {
-            check::<_, f64>(simd);
-            check::<_, f32>(simd);
-        }
-        check_precisions(pulp::Scalar::new());
-        check_precisions(pulp::Scalar128b);
-        check_precisions(pulp::Scalar256b);
-        check_precisions(pulp::Scalar512b);
+        crate::linalg::at_every_width!(check);
     }
 }

@@ -87,3 +87,20 @@ macro_rules! simd_fn {
     };
 }
 use simd_fn;
+
+/// Calls a kernel's test in both precisions, with emulated vectors of every width.
+#[cfg(test)]
+macro_rules! at_every_width {
+    ($check:ident) => {{
+        fn in_both_precisions(simd: impl pulp::Simd) {
+            $check::<_, f64>(simd);
+            $check::<_, f32>(simd);
+        }
+        in_both_precisions(pulp::Scalar::new());
+        in_both_precisions(pulp::Scalar128b);
+        in_both_precisions(pulp::Scalar256b);
+        in_both_precisions(pulp::Scalar512b);
+    }};
+}
+#[cfg(test)]
+use at_every_width;

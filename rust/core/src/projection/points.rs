@@ -57,10 +57,8 @@ impl Projection {
 
     /// The origin in two parts.
     fn restoring<T: Real>(&self) -> (Vec<T>, Vec<T>) {
-        let parts = self.scaling.origin.iter().zip(&self.scaling.low);
-        parts
-            .map(|(&origin, low)| (T::of(origin), T::of(origin - T::of(origin).widen() + low)))
-            .unzip()
+        let (origin, rest) = self.scaling.rounded_centre();
+        (origin, rest.into_iter().map(T::of).collect())
     }
 
     fn restore<T: Real>(
